@@ -1,0 +1,2 @@
+from . import channel as channel
+from . import precoding as precoding

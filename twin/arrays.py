@@ -1,0 +1,34 @@
+"""Array types and small array helpers that every package shares."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Complex: TypeAlias = NDArray[np.complexfloating[Any, Any]]
+Real: TypeAlias = NDArray[np.floating[Any]]
+Index: TypeAlias = NDArray[np.integer[Any]]
+Mask: TypeAlias = NDArray[np.bool_]
+Records: TypeAlias = NDArray[Any]
+
+
+def power(values: Complex) -> Real:
+    """The squared magnitude of each element."""
+    return values.real**2 + values.imag**2
+
+
+def unit(vectors: Complex, axis: int = -1) -> Complex:
+    """Vectors scaled to norm 1 along an axis. A zero vector stays zero."""
+    norm = np.sqrt(power(vectors).sum(axis=axis, keepdims=True))
+    return vectors / np.where(norm > 0, norm, 1)
+
+
+def from_db(level_db: Any) -> Any:
+    """A power ratio from its value in decibels."""
+    return 10 ** (level_db / 10)
+
+
+def smooth_step(x: Real) -> Real:
+    """0 up to x = 0, 1 from x = 1, and a curve without corners between them."""
+    x = np.clip(x, 0, 1)
+    return x * x * (3 - 2 * x)

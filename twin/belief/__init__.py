@@ -1,0 +1,1 @@
+"""What the base station believes about each channel, given its reports."""

@@ -1,0 +1,107 @@
+"""Beliefs that rest on each UE's latest report."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import Field
+
+from twin.arrays import Complex, Index, power
+from twin.nr.feedback import Report
+from twin.parts import Belief, Context, Estimate, Request
+from twin.streams import complex_normal
+
+
+class LatestReports:
+    """Each UE's newest codeword and CQI, and the pilots that they refer to."""
+
+    def __init__(self, context: Context) -> None:
+        self.known = np.zeros(context.ues, bool)
+        self.slot = np.zeros(context.ues, int)
+        self.snr = np.zeros(context.ues)
+        self.vectors: Complex = np.zeros((context.ues, 1, context.cell.ports), np.complex64)
+        """(ue, subband, port)."""
+        self.pilots = context.pilots
+        """(antenna, port) while all reports were on the cell's Q, and then (ue, antenna, port)."""
+
+    def add(self, report: Report) -> None:
+        ues, vectors = report.ues, report.vectors
+        if vectors.shape[1] > self.vectors.shape[1]:
+            self.vectors = np.repeat(self.vectors, vectors.shape[1], axis=1)
+        self.known[ues], self.slot[ues], self.snr[ues] = True, report.slot, report.snr
+        self.vectors[ues] = vectors
+        if self.pilots.ndim == 2 and not same_pilots(report.pilots, self.pilots):
+            self.pilots = np.repeat(self.pilots[None], len(self.known), axis=0)
+        if self.pilots.ndim == 3:
+            self.pilots[ues] = report.pilots
+
+    def estimate(
+        self, request: Request, directions: Complex | None = None, model_version: Index | int = 0
+    ) -> Estimate:
+        """The codewords themselves, or (sample, ue, subband, port or antenna) draws about them.
+
+        Draws are scaled so that their mean power along the codeword is what the CQI says.
+        """
+        vectors, basis = self.vectors, self.pilots if self.pilots.ndim == 2 else None
+        if directions is not None and directions.shape[-1] != vectors.shape[-1]:
+            vectors, basis = vectors @ self.pilots.swapaxes(-1, -2), None
+        gain = self.snr * request.noise_power
+        if directions is not None:
+            along = directions.transpose(1, 2, 0, 3) @ vectors.conj()[..., None]
+            gain = gain / np.maximum(power(along).mean(axis=(1, 2, 3)), 1e-4)
+        scaled = (vectors if directions is None else directions) * np.sqrt(gain, dtype=np.float32)[
+            :, None, None
+        ]
+        if self.pilots.ndim == 3:
+            scaled = scaled @ self.pilots.swapaxes(1, 2)
+        facts = {
+            "basis": basis,
+            "age_slots": request.slot - self.slot,
+            "model_version": model_version,
+        }
+        if directions is None:
+            return Estimate(self.known.copy(), scaled, **facts)
+        return Estimate.from_samples(self.known.copy(), scaled, **facts)
+
+
+def same_pilots(a: Complex, b: Complex) -> bool:
+    return a is b or np.array_equal(a, b)
+
+
+class Codeword(Belief):
+    """Takes the latest codeword, at the gain of its CQI, for the channel."""
+
+    def start(self, context: Context) -> None:
+        self._latest = LatestReports(context)
+
+    def observe(self, reports: Sequence[Report]) -> None:
+        for report in reports:
+            self._latest.add(report)
+
+    def estimate(self, request: Request) -> Estimate:
+        return self._latest.estimate(request)
+
+
+class Sampling(Codeword):
+    """A belief that draws fresh samples in every slot."""
+
+    samples: int = Field(100, ge=1, le=10_000)
+    """Samples in a slot."""
+
+    def start(self, context: Context) -> None:
+        super().start(context)
+        self._rng = context.streams("samples")
+
+
+class NoisyCodeword(Sampling):
+    """The latest codeword plus white Gaussian noise on the ports (Li et al., equation 20)."""
+
+    spread: float = Field(1.0, ge=0, le=100)
+    """The noise's expected norm, against the codeword's norm of 1."""
+
+    def estimate(self, request: Request) -> Estimate:
+        return self._latest.estimate(request, self._noisy_codewords())
+
+    def _noisy_codewords(self) -> Complex:
+        vectors = self._latest.vectors
+        noise = complex_normal(self._rng, self.samples, *vectors.shape)
+        return vectors + noise * (self.spread / vectors.shape[-1] ** 0.5)

@@ -1,0 +1,78 @@
+"""What the offline and the online CVAE beliefs share."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from twin.arrays import Complex
+from twin.belief.codebook import Sampling, same_pilots
+from twin.errors import InputError, PartError
+from twin.learning.architecture import Architecture, Recipe
+from twin.learning.store import Model
+from twin.nr.feedback import Report
+from twin.parts import Context
+
+
+class Cvae(Sampling, Recipe):
+    """Draws channels from a decoder, given the latest Type I report."""
+
+    scheme: ClassVar[str]
+
+    width: int = Field(64, ge=2, le=2048)
+    """Width of the hidden layers."""
+    latent: int = Field(2, ge=1, le=256)
+    """Dimension of the latent variable."""
+    residual_blocks: int = Field(0, ge=0, le=64)
+    """Residual blocks in the decoder."""
+    anchored: bool = False
+    """Add the coarse estimate to the decoder's output. The paper's networks do not."""
+    device: str = Field("cpu", pattern=r"^(cpu|cuda(:\d+)?)$")
+    """Where training runs: "cpu" or "cuda"."""
+    model_path: str | None = None
+    """A model that an earlier run saved. Its own architecture applies."""
+
+    def needs(self) -> set[str]:
+        return {"type1"}
+
+    def start(self, context: Context) -> None:
+        super().start(context)
+        self._context = context
+
+    def observe(self, reports: Sequence[Report]) -> None:
+        for report in reports:
+            if not same_pilots(report.pilots, self._context.pilots):
+                raise PartError("a CVAE learns the cell's own pilots, but the plan changed them")
+            if report.codebook.name == "type1":
+                self._latest.add(report)
+
+    def saved_model(self, pilots: Complex) -> Model | None:
+        """The model at `model_path`, if it fits this scheme and these pilots."""
+        if self.model_path is None:
+            return None
+        model = Model.load(Path(self.model_path))
+        if model.facts["scheme"] != self.scheme:
+            raise InputError(
+                f"{self.model_path} holds an {model.facts['scheme']} model, not an {self.scheme} one"
+            )
+        theirs = np.array(model.facts["pilots"], np.float32).view(np.complex64)
+        if theirs.shape != pilots.shape or not np.allclose(theirs, pilots, atol=1e-5):
+            raise InputError(
+                f"{self.model_path} was trained for other pilots; its cell had {model.facts['cell']}"
+            )
+        return model
+
+    def _architecture_for(self, size: int) -> Architecture:
+        return Architecture(size, self.width, self.residual_blocks, self.latent, self.anchored)
+
+    def _facts(self, architecture: Architecture) -> dict[str, Any]:
+        keys = {"columns", "rows", "polarisations", "ports", "pilots", "tilt_deg"}
+        return {
+            "scheme": self.scheme,
+            "architecture": asdict(architecture),
+            "cell": self._context.cell.model_dump(include=keys),
+            "pilots": np.ascontiguousarray(self._context.pilots).view(np.float32).tolist(),
+        }

@@ -1,0 +1,125 @@
+"""The offline scheme (Li et al., section IV): one CVAE for all UEs, trained in a simulator."""
+
+from dataclasses import asdict
+from functools import partial
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+
+from twin import learning, nr
+from twin.belief.cvae import Cvae
+from twin.belief.simulator import fitted_simulator
+from twin.channel.world import World
+from twin.errors import PartError
+from twin.files import by_content, digest
+from twin.learning.architecture import Architecture, Examples
+from twin.learning.dataset import joined, reported_channels
+from twin.learning.store import Model, cached
+from twin.parts import Context, Estimate, Fit, Request
+from twin.streams import complex_normal, stream
+
+_RECIPE_VERSION = 1  # part of the cache key: raise it when the same settings give other weights
+
+
+class OfflineCvae(Cvae):
+    """A CVAE trained before the run, on other drops than those that it is scored on."""
+
+    scheme: ClassVar[str] = "offline"
+
+    width: int = Field(128, ge=2, le=2048)
+    """Width of the hidden layers."""
+    residual_blocks: int = Field(6, ge=0, le=64)
+    """Residual blocks in the decoder."""
+    simulator: dict[str, Any] = {}
+    """`cell`, `ues`, `channel` and `slots` keys in which the simulator differs from the world."""
+    points: int = Field(90_000, ge=2, le=10_000_000)
+    """Training examples."""
+    drops: int = Field(300, ge=1, le=100_000)
+    """Independent drops of the simulator that share those examples."""
+    labels: Literal["channel", "type2"] = "channel"
+    """What it learns to draw: the simulator's channels, or their Type II reports."""
+    label_noise: float = Field(0, ge=0)
+    """Variance of noise added to the labels, relative to their mean power per antenna."""
+    seed: int = Field(0, ge=0)
+    """Seed of the simulator and the training. The run's own seed does not enter."""
+
+    def fit(self, world: World) -> None:
+        if self.model_path is None:
+            self.simulator = fitted_simulator(
+                self.simulator, world, self.points, self.drops
+            ).document()
+
+    def start(self, context: Context) -> None:
+        super().start(context)
+        model = self.saved_model(context.pilots) or cached(
+            f"offline-{self._cache_key()}", context.model_folders, self._train
+        )
+        architecture = Architecture(**model.facts["architecture"])
+        self._fit, self._decoders = Fit(**model.facts["fit"]), learning.Decoders(architecture)
+        self._decoders.load(0, model.networks["shared"])
+        self._lift = self._lift_to(architecture.size)
+
+    def pretraining(self) -> list[Fit]:
+        return [self._fit]
+
+    def estimate(self, request: Request) -> Estimate:
+        latest, which = self._latest, np.where(self._latest.known, 0, -1)
+        coarse = latest.vectors[:, 0] @ self._lift
+        drawn = self._decoders.sample(which, coarse, latest.snr, self.samples, self._rng)
+        return latest.estimate(request, drawn[:, :, None], model_version=1)
+
+    def _lift_to(self, size: int) -> np.ndarray:
+        """The matrix that takes a codeword to the space of the labels."""
+        pilots = self._context.pilots
+        return np.eye(size, dtype=np.complex64) if size == pilots.shape[1] else pilots.T
+
+    def _cache_key(self) -> str:
+        context = self._context
+        settings = self.model_dump(exclude={"samples"})
+        feedback = context.feedback.model_dump(include={"pilot_gain_db", "cqi", "window_slots"})
+        pilots = context.pilots.round(5).tobytes().hex(), context.layout
+        code = World.parse(self.simulator).channel.code_hash()
+        return digest([_RECIPE_VERSION, by_content(settings), feedback, pilots, code])
+
+    def _train(self) -> Model:
+        examples = self._examples()
+        architecture = self._architecture_for(examples.labels.shape[1])
+        rng = stream("offline training", self.seed)
+        (trained,) = learning.train(architecture, self, [examples], [rng], device=self.device)
+        fit = Fit(None, len(examples), trained.steps, trained.losses, kl=trained.kl)
+        if not fit.usable:
+            raise PartError(f"offline training diverged at learning_rate = {self.learning_rate:g}")
+        return Model({"shared": trained.weights}, self._facts(architecture) | {"fit": asdict(fit)})
+
+    def _examples(self) -> Examples:
+        context, world = self._context, World.parse(self.simulator).fitted()
+        codebooks: list[nr.Codebook] = [nr.Type1(*context.layout)]
+        if self.labels == "type2":
+            codebooks.append(nr.Type2(*context.layout, min(context.cell.ports // 2, 4)))
+        drops, rng = self.drops if world.channel.random else 1, stream("offline labels", self.seed)
+        share = min(self.points / (drops * world.slots * world.ues.count), 1)
+        tables = []
+        for drop in range(drops):
+            streams = partial(stream, "simulator", self.seed, drop)
+            for table in reported_channels(
+                world, context.feedback, context.pilots, codebooks, streams
+            ):
+                count = len(table["ue"])
+                rows = np.sort(rng.permutation(count)[: int(np.ceil(share * count))])
+                labels = table[self.labels][rows, rng.integers(world.cell.subbands, size=len(rows))]
+                tables.append(
+                    {
+                        "label": labels,
+                        "coarse": table["type1"][rows, 0],
+                        "snr": table["type1_snr"][rows],
+                    }
+                )
+        table = joined(tables)
+        rows = rng.permutation(np.flatnonzero(table["label"].any(axis=1)))[: self.points]
+        labels = table["label"][rows].astype(np.complex128)
+        if self.label_noise:
+            rms = np.sqrt(np.mean(np.abs(labels) ** 2, axis=1, keepdims=True))
+            labels += self.label_noise**0.5 * rms * complex_normal(rng, *labels.shape)
+        coarse = table["coarse"][rows] @ self._lift_to(labels.shape[1])
+        return Examples(labels, coarse, table["snr"][rows])

@@ -1,0 +1,132 @@
+"""The online scheme (Li et al., section V): a CVAE for each UE, trained on its Type II reports."""
+
+from collections import deque
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from twin import learning
+from twin.belief.codebook import NoisyCodeword
+from twin.belief.cvae import Cvae
+from twin.learning.architecture import Architecture, Examples, Weights
+from twin.learning.store import Model
+from twin.nr.feedback import Report
+from twin.parts import Context, Estimate, Fit, Job, Request
+from twin.settings import KeyProblem
+
+
+class OnlineCvae(Cvae, NoisyCodeword):
+    """Retrains in the background. A UE without a model yet is served as by `noisy-codeword`."""
+
+    scheme: ClassVar[str] = "online"
+
+    anchored: bool = True
+    """Add the coarse estimate to the decoder's output. The paper's networks do not."""
+    buffer_labels: int = Field(1000, ge=2, le=1_000_000)
+    """The newest Type II vectors kept for each UE."""
+    least_labels: int = Field(32, ge=2)
+    """A UE with fewer is not trained."""
+    retrain_slots: int = Field(1000, ge=1)
+    """Slots between jobs. A job trains each UE that has new labels."""
+    training_slots: int = Field(100, ge=0)
+    """Simulated time that a job takes."""
+    warm_start: bool = True
+    """Start from the UE's previous weights."""
+
+    @model_validator(mode="after")
+    def _check_labels(self) -> "OnlineCvae":
+        if self.least_labels > self.buffer_labels:
+            raise KeyProblem("buffer_labels", f"is less than least_labels ({self.least_labels})")
+        return self
+
+    def needs(self) -> set[str]:
+        return {"type1"} if self.model_path else {"type1", "type2"}
+
+    def start(self, context: Context) -> None:
+        super().start(context)
+        saved = self.saved_model(context.pilots)
+        ports = context.cell.ports
+        self._architecture = (
+            Architecture(**saved.facts["architecture"]) if saved else self._architecture_for(ports)
+        )
+        self._decoders = learning.Decoders(self._architecture, context.ues)
+        self._weights: dict[int, Weights] = {}
+        self._versions = np.zeros(context.ues, int)
+        self._buffers: list[deque[Any]] = [
+            deque(maxlen=self.buffer_labels) for _ in range(context.ues)
+        ]
+        self._has_news = np.zeros(context.ues, bool)
+        self._due_slot = self.retrain_slots
+        if saved:
+            self._deploy({int(ue): w for ue, w in saved.networks.items() if int(ue) < context.ues})
+
+    def observe(self, reports: Sequence[Report]) -> None:
+        super().observe(reports)
+        latest = self._latest
+        for report in reports:
+            if report.codebook.name == "type1":
+                continue
+            for ue, labels in zip(report.ues, report.vectors, strict=True):
+                if latest.known[ue]:
+                    given = latest.vectors[ue, 0].copy(), latest.snr[ue]
+                    self._buffers[ue].extend((label.copy(), *given) for label in labels)
+                    self._has_news[ue] = True
+
+    def estimate(self, request: Request) -> Estimate:
+        latest, trained = self._latest, self._versions > 0
+        if not trained.any():
+            return super().estimate(request)
+        which = np.where(trained, np.arange(len(trained)), -1)
+        drawn = self._decoders.sample(
+            which, latest.vectors[:, 0], latest.snr, self.samples, self._rng
+        )
+        if not trained.all():
+            drawn[:, ~trained] = self._noisy_codewords()[:, ~trained, 0]
+        return latest.estimate(request, drawn[:, :, None], self._versions.copy())
+
+    def next_job(self, slot: int) -> Job | None:
+        if slot < self._due_slot:
+            return None
+        self._due_slot = slot + self.retrain_slots
+        ues = [
+            ue
+            for ue in np.flatnonzero(self._has_news).tolist()
+            if len(self._buffers[ue]) >= self.least_labels
+        ]
+        if not ues:
+            return None
+        self._has_news[ues] = False
+        examples = [Examples(*map(np.array, zip(*self._buffers[ue], strict=True))) for ue in ues]
+        rngs = [self._context.streams("training", ue, slot) for ue in ues]
+        starts = [self._weights.get(ue) if self.warm_start else None for ue in ues]
+        results = learning.train(self._architecture, self, examples, rngs, starts, self.device)
+        fits, usable = [], {}
+        for ue, labels, result in zip(ues, examples, results, strict=True):
+            fits.append(
+                Fit(
+                    ue,
+                    len(labels),
+                    result.steps,
+                    result.losses,
+                    int(self._versions[ue]) + 1,
+                    result.kl,
+                )
+            )
+            if fits[-1].usable:
+                usable[ue] = result.weights
+        return Job(self.training_slots, partial(self._deploy, usable), fits)
+
+    def _deploy(self, networks: dict[int, Weights]) -> None:
+        for ue, weights in networks.items():
+            self._decoders.load(ue, weights)
+            self._weights[ue] = weights
+            self._versions[ue] += 1
+
+    def save(self, path: Path, origin: dict[str, Any]) -> None:
+        if self._weights:
+            networks = {str(ue): weights for ue, weights in self._weights.items()}
+            Model(networks, self._facts(self._architecture) | {"origin": origin}).save(path)

@@ -1,0 +1,24 @@
+"""The upper bound: the one belief that is shown the true channel."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from twin.arrays import Complex
+from twin.nr.feedback import Report
+from twin.parts import Belief, Estimate, Request
+
+
+class Oracle(Belief):
+    """Knows the true channel of the current slot, on every antenna."""
+
+    def reveal(self, channel: Complex) -> None:
+        """Take in this slot's (ue, subband, antenna) channel."""
+        self._channel = channel
+
+    def observe(self, reports: Sequence[Report]) -> None:
+        """Reports tell it nothing new."""
+
+    def estimate(self, request: Request) -> Estimate:
+        known = self._channel.any(axis=(1, 2))
+        return Estimate(known, self._channel, age_slots=np.zeros(len(known), int))

@@ -1,0 +1,95 @@
+"""The base station: its antenna panel, carrier and link budget."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from twin.arrays import Real, from_db
+from twin.settings import KeyProblem, Settings
+
+MOST_ANTENNAS = 1024
+LIGHT_M_PER_S = 299_792_458.0
+
+
+class Panel(Settings):
+    """A planar array with antenna index `pol * columns * rows + column * rows + row`.
+
+    Boresight is +x, columns run towards +y and row 0 is the bottom.
+    """
+
+    columns: int = Field(4, ge=1, le=MOST_ANTENNAS)
+    """Columns of the panel."""
+    rows: int = Field(4, ge=1, le=MOST_ANTENNAS)
+    """Rows of the panel; 1 makes a line array."""
+    polarisations: Literal[1, 2] = 2
+    """2 is +45 then -45 degrees; 1 is vertical."""
+    column_spacing: float = Field(0.5, gt=0, le=10)
+    """Distance between columns, in wavelengths."""
+    row_spacing: float = Field(0.5, gt=0, le=10)
+    """Distance between rows, in wavelengths."""
+    element: Literal["38.901", "isotropic"] = "38.901"
+    """The element pattern: Table 7.3-1 (65 degrees, 8 dBi), or none."""
+    downtilt_deg: float = Field(0, ge=-90, le=90)
+    """Mechanical tilt of the whole panel below the horizon."""
+
+    @model_validator(mode="after")
+    def _check_size(self) -> "Panel":
+        if self.antennas > MOST_ANTENNAS:
+            raise KeyProblem(
+                "columns", f"the panel has {self.antennas} antennas; the limit is {MOST_ANTENNAS}"
+            )
+        return self
+
+    @property
+    def antennas(self) -> int:
+        return self.columns * self.rows * self.polarisations
+
+    def positions(self) -> Real:
+        """(2, column * row): y and z of one polarisation, in wavelengths from the centre."""
+        y = (np.arange(self.columns) - (self.columns - 1) / 2) * self.column_spacing
+        z = (np.arange(self.rows) - (self.rows - 1) / 2) * self.row_spacing
+        return np.stack([np.repeat(y, self.rows), np.tile(z, self.columns)])
+
+
+class Cell(Panel):
+    """The base station."""
+
+    carrier_ghz: float = Field(2.1, ge=0.5, le=100)
+    """Downlink carrier frequency."""
+    height_m: float | None = Field(None, ge=2, le=150)
+    """Antenna height. Left out: 25 for UMa, 10 for UMi, 35 for RMa."""
+    ports: Literal[2, 4, 8, 12, 16, 24, 32] = 8
+    """Pilot (CSI-RS) ports."""
+    port_layout: Annotated[list[int], Field(min_length=2, max_length=2)] | None = None
+    """[N1, N2] of TS 38.214. Left out: the widest standard layout that fits the panel."""
+    pilots: Literal["subarray", "dft", "random"] = "subarray"
+    """Q: each port drives a block of one polarisation, a DFT beam or a random direction."""
+    tilt_deg: float | None = Field(None, ge=-90, le=90)
+    """Electrical tilt of the pilots. Left out, it aims at the cell (0 for a trace)."""
+    snr_db: float | None = Field(None, ge=-50, le=80)
+    """Noise is 10^(-snr/10) and each UE's mean power per antenna is 1. Left out: a link budget."""
+    tx_power_dbm: float = Field(46, ge=-30, le=80)
+    """Total transmit power, for the link budget."""
+    noise_figure_db: float = Field(9, ge=0, le=40)
+    """The UEs' noise figure, for the link budget."""
+    bandwidth_mhz: float = Field(10, gt=0, le=400)
+    """Bandwidth, for the link budget and the subbands."""
+    subbands: int = Field(1, ge=1, le=275)
+    """Equal parts of the bandwidth, each with the channel at its centre. A trace gives its own."""
+
+    @property
+    def wavelength_m(self) -> float:
+        return LIGHT_M_PER_S / (self.carrier_ghz * 1e9)
+
+    @property
+    def noise_power(self) -> float:
+        """Noise power at a UE, for a transmit power of 1."""
+        if self.snr_db is not None:
+            return float(from_db(-self.snr_db))
+        thermal_mw = from_db(-174 + self.noise_figure_db) * self.bandwidth_mhz * 1e6
+        return float(thermal_mw / from_db(self.tx_power_dbm))
+
+    def subband_offsets_mhz(self) -> Real:
+        """Each subband's centre, from the carrier."""
+        return ((np.arange(self.subbands) + 0.5) / self.subbands - 0.5) * self.bandwidth_mhz

@@ -1,0 +1,212 @@
+"""The built-in channel models, in which UEs move along tracks."""
+
+from abc import abstractmethod
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from twin.arrays import Complex, Index, Real
+from twin.channel.cdl import ClusteredDelayLine, mean_tilt_deg
+from twin.channel.environments import ENVIRONMENTS
+from twin.channel.events import NewEnvironment, Speed
+from twin.channel.models import ChannelModel
+from twin.channel.track_file import read_tracks
+from twin.channel.tracks import Track, inside, random_track, recorded_track
+from twin.channel.ues import MOST_UES, Group
+from twin.errors import InputError
+from twin.streams import Streams, stream
+
+if TYPE_CHECKING:
+    from twin.channel.link import Link
+    from twin.channel.world import World
+
+_LONGEST_TRACK_KM = 10_000
+
+
+def without_system_keys(table: Any) -> Any:
+    """Drop the keys of UMa, UMi and RMa, so that setting `model` alone switches a scenario."""
+    if not isinstance(table, dict):
+        return table
+    return {key: value for key, value in table.items() if key not in ("los", "release")}
+
+
+class Moving(ChannelModel):
+    """A model that gives the rays at any position."""
+
+    def fit(self, world: "World") -> None:
+        ues = world.ues
+        groups = [self._fit_group(group, world) for group in ues.each_group()]
+        count = sum(group.count for group in groups)
+        if ues.groups and "count" in ues.model_fields_set and ues.count != count:
+            raise InputError(f"ues.count: is {ues.count}, but the groups add up to {count}")
+        if count > MOST_UES:
+            raise InputError(f"ues: there are {count} UEs; the limit is {MOST_UES}")
+        ues.count, ues.groups = count, groups if ues.groups else []
+        members = _members(world)
+        for _, event in world.timeline(Speed):
+            if any(members[ue][0].track_path for ue in event.ues(count) if ue < count):
+                raise InputError("events: a UE on a track file cannot change speed; edit the file")
+        fastest = max(item.speed_kmh for item in [*groups, *(e for _, e in world.timeline(Speed))])
+        if fastest * world.slots * world.slot_s / 3600 > _LONGEST_TRACK_KM:
+            raise InputError(f"slots: a UE would travel past the limit of {_LONGEST_TRACK_KM} km")
+
+    @staticmethod
+    def _fit_group(group: Group, world: "World") -> Group:
+        if group.track_path is None:
+            if group.position_m and not inside(group, complex(*group.position_m)):
+                raise InputError(
+                    f"ues.position_m: {group.position_m} lies outside the sector that "
+                    "min_distance_m, max_distance_m and sector_deg describe"
+                )
+            random_track(group, [], 1, world.slot_s, stream(0))  # fails if no route fits
+            return group
+        tracks = read_tracks(Path(group.track_path))
+        if "count" not in group.model_fields_set:
+            group.count = len(tracks)
+        if group.count > len(tracks):
+            raise InputError(
+                f"ues.count: is {group.count}, but {group.track_path} has {len(tracks)} tracks"
+            )
+        end_s = (world.slots - 1) * world.slot_s
+        for rows in tracks[: group.count]:
+            if len(rows) > 1 and (rows[0, 0] > 1e-9 or rows[-1, 0] < end_s - 1e-9):
+                raise InputError(
+                    f"ues.track_path: a track in {group.track_path} runs from {rows[0, 0]:g} to "
+                    f"{rows[-1, 0]:g} s, but the slots run from 0 to {end_s:g} s"
+                )
+        return group
+
+    def start(self, world: "World", streams: Streams) -> None:
+        self._world, self._streams, self._members = world, streams, _members(world)
+        paths = {group.track_path for group, _ in self._members if group.track_path}
+        recorded = {path: read_tracks(Path(path)) for path in paths}
+        self._tracks = [
+            recorded_track(recorded[group.track_path][place], world.slot_s)
+            if group.track_path
+            else self._random_track(ue, group)
+            for ue, (group, place) in enumerate(self._members)
+        ]
+        self._changes = np.array([slot for slot, _ in world.timeline(NewEnvironment)])
+        self._era = -1
+
+    def _random_track(self, ue: int, group: Group) -> Track:
+        world = self._world
+        changes = [
+            (slot, event.speed_kmh)
+            for slot, event in world.timeline(Speed)
+            if ue in event.ues(world.ues.count)
+        ]
+        return random_track(group, changes, world.slots, world.slot_s, self._streams("track", ue))
+
+    def respond(self, slots: Index) -> Complex:
+        eras, pieces = np.searchsorted(self._changes, slots, side="right"), []
+        for era in range(eras[0], eras[-1] + 1):
+            if era != self._era:
+                self._era, self._links = era, self._lay_links(era)
+            if len(during := slots[eras == era]):
+                pieces.append(np.stack([link.respond(during) for link in self._links], axis=1))
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+
+    def positions(self, slots: Index) -> Real:
+        return np.stack([track.point(track.distance(slots)) for track in self._tracks], axis=1)
+
+    @abstractmethod
+    def _lay_links(self, era: int) -> list["Link"]:
+        """Every UE's link, after this many changes of environment."""
+
+
+def _members(world: "World") -> list[tuple[Group, int]]:
+    """Each UE's group, and its place in it."""
+    return [(group, place) for group in world.ues.each_group() for place in range(group.count)]
+
+
+class SystemLevel(Moving):
+    """TR 38.901 clause 7.5 with spatial consistency."""
+
+    model: Literal["uma", "umi", "rma"] = "uma"
+    """Urban macro, urban micro (street canyon) or rural macro."""
+    los: Literal["auto", "los", "nlos"] = "auto"
+    """The LOS state: by position and Table 7.4.2-1, or forced."""
+    release: Literal[16, 19] = 16
+    """The parameter set."""
+
+    def fit(self, world: "World") -> None:
+        super().fit(world)
+        cell, groups = world.cell, world.ues.each_group()
+        cell.height_m = cell.height_m or ENVIRONMENTS[self.model].height_m
+        if cell.tilt_deg is None:
+            nearest = min(group.min_distance_m for group in groups)
+            median_m = np.hypot(nearest, max(group.max_distance_m for group in groups)) / 2**0.5
+            down_deg = np.degrees(np.arctan2(cell.height_m - 1.5, median_m)) - cell.downtilt_deg
+            cell.tilt_deg = round(min(float(down_deg), 90), 2)
+
+    def _lay_links(self, era: int) -> list["Link"]:
+        from twin.channel.link import Link, anchor_spacing_m
+        from twin.channel.site import Site, Terminal
+
+        cell, settings = self._world.cell, {key: getattr(self, key) for key in _SYSTEM_KEYS}
+        for _, change in self._world.timeline(NewEnvironment)[:era]:
+            settings |= change.model_dump(include=_SYSTEM_KEYS, exclude_none=True)
+        streams = partial(self._streams, "environment", era)
+        site = Site(
+            carrier_ghz=cell.carrier_ghz, height_m=cell.height_m, streams=streams, **settings
+        )
+        links = []
+        for ue, (group, _) in enumerate(self._members):
+            rng = self._streams("terminal", ue)
+            terminal = Terminal.draw(
+                site.model, group.indoor_fraction, group.high_loss_fraction, rng
+            )
+            rays_at = partial(site.rays, terminal=terminal, path_gain=cell.snr_db is None)
+            spacing_m = anchor_spacing_m(
+                cell, site.cluster_distance_m(terminal), group.min_distance_m
+            )
+            links.append(Link(rays_at, self._tracks[ue], cell, spacing_m))
+        return links
+
+
+_SYSTEM_KEYS = {"model", "los", "release"}
+
+
+class Cdl(Moving):
+    """The clustered delay lines of TR 38.901 clause 7.7.1. They need `cell.snr_db`."""
+
+    model: Literal["cdl-a", "cdl-b", "cdl-c", "cdl-d", "cdl-e"] = "cdl-a"
+    """A to C are NLOS, D and E are LOS."""
+    delay_spread_ns: float = Field(300, gt=0, le=10_000)
+    """Scales the tables' delays."""
+    follow_ue: bool = False
+    """Turn the tables' azimuths to where each UE is. Otherwise all UEs share the same angles."""
+
+    _switchable = model_validator(mode="before")(without_system_keys)
+
+    def fit(self, world: "World") -> None:
+        super().fit(world)
+        if world.cell.snr_db is None:
+            raise InputError(
+                f"cell.snr_db: missing; {self.model} has no path loss for a link budget"
+            )
+        if world.timeline(NewEnvironment):
+            raise InputError(
+                f"events: the environment of {self.model} cannot change; use uma, umi or rma"
+            )
+        if world.cell.tilt_deg is None:
+            down_deg = mean_tilt_deg(self.model) - world.cell.downtilt_deg
+            world.cell.tilt_deg = round(float(np.clip(down_deg, -90, 90)), 2)
+
+    def _lay_links(self, era: int) -> list["Link"]:
+        from twin.channel.link import Link, anchor_spacing_m
+
+        cell, links = self._world.cell, []
+        for ue, (group, _) in enumerate(self._members):
+            cdl = ClusteredDelayLine(
+                self.model, self.delay_spread_ns * 1e-9, self._streams("cdl", ue)
+            )
+            spacing_m = anchor_spacing_m(cell, 50, group.min_distance_m)
+            links.append(
+                Link(partial(cdl.rays, follow_ue=self.follow_ue), self._tracks[ue], cell, spacing_m)
+            )
+        return links

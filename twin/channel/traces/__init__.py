@@ -1,0 +1,1 @@
+"""Channels that other tools made, read from files."""

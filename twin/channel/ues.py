@@ -1,0 +1,82 @@
+"""The UEs of a scenario: how many there are, where they are and how they move."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from twin.settings import KeyProblem, Settings
+
+MOST_UES = 1000
+Pair = Annotated[list[float], Field(min_length=2, max_length=2)]
+
+
+class Group(Settings):
+    """UEs that move alike."""
+
+    count: int = Field(10, ge=1, le=MOST_UES)
+    """Number of UEs. A trace or a track file gives it itself."""
+    speed_kmh: float = Field(30, ge=0, le=500)
+    """Speed; 0 stands still."""
+    mobility: Literal["straight", "waypoint", "street-grid", "track"] = "straight"
+    """Straight lines that rebound from the sector's edge, random waypoints, streets, or a file."""
+    track_path: str | None = None
+    """A CSV file with columns time_s, x_m, y_m and, for several UEs, ue."""
+    min_distance_m: float = Field(35, ge=10, le=10_000)
+    """Least horizontal distance from the base station."""
+    max_distance_m: float = Field(250, ge=10, le=10_000)
+    """Greatest horizontal distance from the base station."""
+    sector_deg: float = Field(120, ge=10, le=360)
+    """Width of the sector about boresight."""
+    block_m: float = Field(50, ge=5, le=1000)
+    """Distance between the streets of the grid."""
+    position_m: Pair | None = None
+    """[x, y] at slot 0. Left out: uniform over the sector's area."""
+    heading_deg: float | None = None
+    """First direction of a straight track, from +x towards +y. Left out: uniform."""
+    indoor_fraction: float = Field(0, ge=0, le=1)
+    """Probability that a UE is indoors, on a random floor, for the whole run."""
+    high_loss_fraction: float = Field(0.5, ge=0, le=1)
+    """Probability that an indoor UE's building is of the high-loss kind (never in RMa)."""
+
+    @model_validator(mode="after")
+    def _check_geometry(self) -> Self:
+        if self.track_path is not None and "mobility" not in self.model_fields_set:
+            self.mobility = "track"
+        if self.mobility == "track" and self.track_path is None:
+            raise KeyProblem("track_path", 'missing; mobility = "track" needs a CSV file')
+        if self.mobility != "track" and self.track_path is not None:
+            raise KeyProblem(
+                "track_path", f'is only read with mobility = "track", not {self.mobility!r}'
+            )
+        if self.max_distance_m < self.min_distance_m + 5:
+            raise KeyProblem(
+                "max_distance_m",
+                f"is {self.max_distance_m:g}, but must be at least 5 m beyond "
+                f"min_distance_m ({self.min_distance_m:g})",
+            )
+        return self
+
+
+class Ues(Group):
+    """The UEs."""
+
+    groups: list[Group] = Field([], max_length=MOST_UES)
+    """[[ues.groups]] tables, numbered in order. A key left out of one comes from [ues]."""
+
+    def each_group(self) -> list[Group]:
+        """The groups, with the keys that they leave out filled in."""
+        shared = self.model_dump(exclude_unset=True, exclude={"groups"})
+        if not self.groups:
+            return [Group.model_validate(shared)]
+        shared.pop("count", None)
+        filled = []
+        for group in self.groups:
+            own = group.model_dump(exclude_unset=True)
+            moves_its_own_way = "mobility" in own
+            inherited = {
+                key: value
+                for key, value in shared.items()
+                if not (moves_its_own_way and key == "track_path" and own["mobility"] != "track")
+            }
+            filled.append(Group.model_validate(inherited | own))
+        return filled

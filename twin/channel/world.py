@@ -1,0 +1,150 @@
+"""The world: everything that the policies of a run have in common, apart from feedback."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Annotated, Any, Self, TypeVar
+
+import numpy as np
+from pydantic import Field, field_validator
+
+from twin.arrays import Complex
+from twin.channel.cell import Cell
+from twin.channel.events import (
+    EVENTS,
+    AntennaEvent,
+    Block,
+    Event,
+    Join,
+    Leave,
+    NewEnvironment,
+    Speed,
+    UeEvent,
+)
+from twin.channel.generated import Cdl, Moving, SystemLevel
+from twin.channel.models import ChannelModel
+from twin.channel.traces.model import Trace
+from twin.channel.ues import Ues
+from twin.errors import InputError, PartError
+from twin.settings import OneOf, Settings
+from twin.streams import Streams, stream
+
+CHANNELS = OneOf(
+    ChannelModel,
+    dict.fromkeys(["uma", "umi", "rma"], SystemLevel)
+    | dict.fromkeys([f"cdl-{letter}" for letter in "abcde"], Cdl)
+    | {"trace": Trace},
+    key="model",
+)
+MOST_SLOTS = 100_000_000
+_LARGEST_SLOT = 2**22  # UEs x subbands x antennas
+_BLOCK = 2**19
+
+E = TypeVar("E", bound=Event)
+
+
+class World(Settings):
+    """The cell, its UEs, their channel and what happens to them."""
+
+    slots: int = Field(10_000, ge=1, le=MOST_SLOTS)
+    """Length of the run. A trace gives it itself."""
+    slot_ms: float = Field(5, ge=0.01, le=1000)
+    """Length of a slot."""
+    cell: Cell = Field(default_factory=Cell)
+    ues: Ues = Field(default_factory=Ues)
+    channel: Annotated[ChannelModel, CHANNELS] = Field(default_factory=SystemLevel)
+    events: list[Annotated[Event, EVENTS]] = Field([], max_length=10_000)
+
+    @field_validator("channel", mode="before")
+    @classmethod
+    def _uma_unless_named(cls, table: Any) -> Any:
+        return {"model": "uma"} | table if isinstance(table, dict) else table
+
+    @property
+    def slot_s(self) -> float:
+        return self.slot_ms / 1000
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """The (ue, subband, antenna) shape of one slot's channel."""
+        return self.ues.count, self.cell.subbands, self.cell.antennas
+
+    def timeline(self, kind: type[E]) -> list[tuple[int, E]]:
+        """The events of a kind, each with its slot, in order of time."""
+        timed = [(e.start_slot(self.slot_s), e) for e in self.events if isinstance(e, kind)]
+        return sorted(timed, key=lambda pair: pair[0])
+
+    def fitted(self) -> Self:
+        """A copy with every key filled in and checked, input files included."""
+        world = self.model_copy(deep=True)
+        world.channel.fit(world)
+        world.cell.tilt_deg = world.cell.tilt_deg or 0.0
+        if np.prod(world.shape) > _LARGEST_SLOT:
+            raise InputError(
+                f"ues.count: UEs x subbands x antennas is {np.prod(world.shape)}; "
+                f"the limit is {_LARGEST_SLOT}"
+            )
+        for number, event in enumerate(world.events):
+            world._check_event(f"events.{number}", event)
+        return world
+
+    def _check_event(self, key: str, event: Event) -> None:
+        ues, _, antennas = self.shape
+        if (slot := event.start_slot(self.slot_s)) >= self.slots:
+            raise InputError(
+                f"{key}: happens at slot {slot}, but there are only {self.slots} slots"
+            )
+        if isinstance(event, UeEvent) and max(event.ues(ues)) >= ues:
+            raise InputError(f"{key}.ue: is {event.ue}, but the UEs are 0 to {ues - 1}")
+        if isinstance(event, AntennaEvent) and max(event.antennas or [0]) >= antennas:
+            raise InputError(f"{key}.antennas: the antennas are 0 to {antennas - 1}")
+        if isinstance(event, Speed | NewEnvironment) and not isinstance(self.channel, Moving):
+            raise InputError(f"{key}: only a built-in channel can change its speed or environment")
+
+
+class Playback:
+    """One pass through a fitted world, with its events applied."""
+
+    def __init__(self, world: World, streams: Streams) -> None:
+        self._world, self._streams = world, streams
+        self.model = world.channel.model_copy(deep=True)
+        self.model.start(world, streams)
+        self._events = world.timeline(Event)
+        self._present_at_first = np.ones(world.ues.count, bool)
+        for _, event in reversed(self._events):
+            if isinstance(event, Join | Leave):
+                self._present_at_first[event.ues(world.ues.count)] = isinstance(event, Leave)
+
+    def blocks(self, block_slots: int | None = None) -> Iterator[Block]:
+        """The whole run. The size of the blocks changes nothing but the memory needed."""
+        world = self._world
+        size = block_slots or max(_BLOCK // int(np.prod(world.shape)), 16)
+        for first in range(0, world.slots, size):
+            slots = np.arange(first, min(first + size, world.slots))
+            channel = np.asarray(self.model.respond(slots), np.complex64, order="C")
+            self._check(channel, (len(slots), *world.shape), first)
+            block = Block(slots, channel, np.tile(self._present_at_first, (len(slots), 1)))
+            if self._events:
+                block.channel = channel.copy()  # a model may hand out an array that it keeps
+                for start, event in self._events:
+                    streams = partial(self._streams, "event", start)
+                    event.apply(block, (slots - start) * world.slot_s, streams)
+                block.channel[~block.present] = 0
+            yield block
+
+    def _check(self, channel: Complex, shape: tuple[int, ...], first: int) -> None:
+        name = type(self.model).__name__
+        if channel.shape != shape:
+            raise PartError(
+                f"{name} gave shape {channel.shape}, not (slot, ue, subband, antenna) = {shape}"
+            )
+        if not np.isfinite(channel.view(np.float32)).all():
+            raise PartError(f"{name} gave NaN or infinite values in the block from slot {first}")
+
+
+def generate(seed: int = 1, *, block_slots: int | None = None, **settings: Any) -> Complex:
+    """The whole channel h of a world, as (slot, ue, subband, antenna), for y = h^H v.
+
+    The keyword arguments are a scenario's: slots, slot_ms, cell, ues, channel and events.
+    """
+    playback = Playback(World.parse(settings).fitted(), partial(stream, seed))
+    return np.concatenate([block.channel for block in playback.blocks(block_slots)])

@@ -1,0 +1,1 @@
+"""Channel estimators at the UE."""

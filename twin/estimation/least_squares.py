@@ -1,0 +1,11 @@
+"""The least-squares estimator."""
+
+from twin.arrays import Complex
+from twin.parts import Estimator, Measurement
+
+
+class LeastSquares(Estimator):
+    """Reports on the pilots as they were received."""
+
+    def estimate(self, measurement: Measurement) -> Complex:
+        return measurement.received

@@ -1,0 +1,77 @@
+"""Writing files whole or not at all, and hashing what goes into a result."""
+
+import hashlib
+import json
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from twin.errors import InputError
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A hidden path to write to, which is renamed to `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".draft-{uuid.uuid4().hex}{path.suffix}")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read_text(path: Path, limit_mb: int) -> str:
+    """The text of a user's UTF-8 file."""
+    try:
+        if path.stat().st_size > limit_mb * 2**20:
+            raise InputError(f"{path} is larger than the limit of {limit_mb} MB")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+
+
+def digest(value: Any) -> str:
+    """A short hash of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=repr).encode()).hexdigest()[:16]
+
+
+def file_stamp(path: Path) -> tuple[int, int]:
+    """What changes when a file does: the key for caching anything read from it."""
+    status = path.stat()
+    return status.st_size, status.st_ctime_ns
+
+
+def file_hash(path: Path) -> str:
+    """The SHA-256 of a file."""
+    return _file_hash(path, file_stamp(path))
+
+
+@lru_cache(maxsize=256)
+def _file_hash(path: Path, _stamp: tuple[int, int]) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def is_path_key(key: str) -> bool:
+    """Settings that name an input file are called `path` or end in `_path`."""
+    return key.rpartition(".")[2].rpartition("_")[2] == "path"
+
+
+def by_content(document: Any) -> Any:
+    """Settings with each input file's path replaced by its hash, so that moving it is no change."""
+    if isinstance(document, list):
+        return [by_content(item) for item in document]
+    if not isinstance(document, dict):
+        return document
+    return {
+        key: file_hash(Path(value))
+        if is_path_key(key) and isinstance(value, str) and Path(value).is_file()
+        else by_content(value)
+        for key, value in document.items()
+    }

@@ -1,0 +1,1 @@
+"""Run folders: the Parquet datasets and the manifest."""

@@ -1,0 +1,55 @@
+"""The manifest: what a run folder holds, and how far each unit got."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+FORMAT_VERSION = 1
+
+
+class PointRecord(BaseModel):
+    """What analysis needs to know of one world."""
+
+    values: dict[str, Any]
+    """The swept keys' values."""
+    world: str
+    """A hash of everything but the policies and the seed."""
+    slots: int
+    slot_ms: float
+    ues: int
+    one_drop: bool
+    """Whether all seeds share one channel."""
+    events: list[tuple[int, str]]
+    """The scripted events' slots and kinds."""
+    mean_power: list[float] | None = None
+    """What each UE's power in a trace was divided by."""
+
+
+class UnitRecord(BaseModel):
+    """One policy with one seed at one point."""
+
+    id: str
+    """The start of its files' names."""
+    key: str
+    """A hash of everything that shapes its rows."""
+    policy: str
+    belief: str
+    seed: int
+    point: int
+    """Its place in the list of points."""
+    finished: bool = False
+    error: str | None = None
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    name: str
+    finished: bool = False
+    packages: dict[str, str]
+    seeds: list[int]
+    inputs: dict[str, str]
+    """Each input file's SHA-256."""
+    columns: dict[str, str]
+    """The parts' own columns, with their units."""
+    points: list[PointRecord]
+    units: list[UnitRecord]

@@ -1,0 +1,99 @@
+"""The columns of a run folder's Parquet datasets."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from twin.errors import InputError
+
+
+def _column(name: str, kind: pa.DataType, unit: str, meaning: str) -> pa.Field:
+    return pa.field(name, kind, metadata={"unit": unit, "description": meaning})
+
+
+_UNIT = [
+    _column("policy", pa.string(), "", "The policy's name"),
+    _column("seed", pa.int64(), "", "The seed"),
+]
+_TIME = [
+    _column("slot", pa.int64(), "slot", "From 0"),
+    _column("time_s", pa.float64(), "s", "Start of the slot"),
+]
+_UE = _column("ue", pa.int32(), "", "From 0")
+
+DATASETS = {
+    "slots": [
+        *_UNIT,
+        *_TIME,
+        _UE,
+        _column("present", pa.bool_(), "", "False before a UE joins and after it leaves"),
+        _column("scheduled", pa.bool_(), "", "Whether the scheduler chose the UE"),
+        _column("power", pa.float32(), "", "Its share of the transmit power"),
+        _column("sinr_db", pa.float32(), "dB", "2^rate - 1, at least -100; null if not scheduled"),
+        _column("rate", pa.float64(), "bit/s/Hz", "log2(1 + SINR), the mean over subbands"),
+        _column(
+            "angle_deg",
+            pa.float32(),
+            "degree",
+            "Between the true channel and the belief's principal direction; null without a belief",
+        ),
+        _column("feedback_bits", pa.int32(), "bit", "Sent in this slot, lost or not"),
+        _column("cqi", pa.int8(), "", "The 4-bit CQI sent in this slot; 15 is saturated"),
+        _column("csi_age_slots", pa.int32(), "slot", "Since the newest measurement in the belief"),
+        _column("model_version", pa.int32(), "", "Of the model that served; 0 is none"),
+    ],
+    "training": [
+        *_UNIT,
+        _column("slot", pa.int64(), "slot", "When the job started; null if before the run"),
+        _TIME[1],
+        _column("ue", pa.int32(), "", "Whose model; null if all UEs share it"),
+        _column("ready_slot", pa.int64(), "slot", "The first slot that the model can serve"),
+        _column("model_version", pa.int32(), "", "The version that it makes"),
+        _column("deployed", pa.bool_(), "", "False if it diverged, or the run ended first"),
+        _column("labels", pa.int64(), "", "Training examples"),
+        _column("steps", pa.int64(), "", "Gradient steps"),
+        _column("loss", pa.float64(), "", "The last epoch's mean loss"),
+        _column("kl", pa.float64(), "nat", "The last epoch's KL term"),
+        _column("losses", pa.list_(pa.float64()), "", "Each epoch's mean loss"),
+    ],
+    "events": [
+        *_UNIT,
+        *_TIME,
+        _column("kind", pa.string(), "", "A scripted event's kind, training, swap or diverged"),
+        _column("ue", pa.int32(), "", "Null if it concerns the whole cell"),
+        _column("detail", pa.string(), "", "Its settings or the model's version, as JSON"),
+    ],
+    "beams": [
+        *_UNIT,
+        *_TIME,
+        _UE,
+        _column("x_m", pa.float32(), "m", "Along boresight; null if the channel has no positions"),
+        _column("y_m", pa.float32(), "m", "Across boresight"),
+        _column(
+            "azimuth_deg", pa.float32(), "degree", "Of its strongest direction; null if absent"
+        ),
+        _column("rate", pa.float32(), "bit/s/Hz", "As in slots"),
+        _column(
+            "pattern",
+            pa.list_(pa.uint8()),
+            "1/255",
+            "Its beam's field strength from -90 to 90 degrees, relative to a full-power beam",
+        ),
+    ],
+}
+
+_SWEPT_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string()}
+
+
+def schemas(swept: Mapping[str, Any], extra: Mapping[str, str]) -> dict[str, pa.Schema]:
+    """Each dataset's schema, with the swept keys, and the parts' own columns in `slots`."""
+    taken = {field.name for field in DATASETS["slots"]} | set(swept)
+    if clash := sorted(taken & set(extra)):
+        raise InputError(f"a plug-in's column {clash[0]!r} has the name of one of twin's own")
+    keys = [_column(key, _SWEPT_TYPES[type(value)], "", "Swept") for key, value in swept.items()]
+    own = [_column(name, pa.float64(), unit, "From a part") for name, unit in extra.items()]
+    return {
+        name: pa.schema([*fields, *keys, *(own if name == "slots" else [])])
+        for name, fields in DATASETS.items()
+    }

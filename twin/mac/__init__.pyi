@@ -1,0 +1,1 @@
+from .selection import greedy_selection as greedy_selection

@@ -1,0 +1,67 @@
+"""Schedulers."""
+
+import numpy as np
+from pydantic import Field
+
+from twin import mac
+from twin.arrays import Real
+from twin.parts import Context, Estimate, Request, Scheduler
+
+
+class Everyone(Scheduler):
+    """Serves every UE about which there is a belief. The precoder may give some no power."""
+
+    def select(self, estimate: Estimate, request: Request) -> Request:
+        return request
+
+
+class RoundRobin(Scheduler):
+    """Serves the UEs in turn."""
+
+    max_ues: int = Field(4, ge=1)
+    """UEs served in a slot."""
+
+    def start(self, context: Context) -> None:
+        self._next = 0
+
+    def select(self, estimate: Estimate, request: Request) -> Request:
+        waiting = np.flatnonzero(request.active)
+        chosen = np.roll(waiting, -waiting.searchsorted(self._next))[: self.max_ues]
+        self._next = chosen[-1] + 1
+        return request.only(np.isin(np.arange(len(request.active)), chosen))
+
+
+class MaxRate(Scheduler):
+    """Adds UEs one by one while the predicted sum rate grows."""
+
+    max_ues: int | None = Field(None, ge=1)
+    """The most UEs served in a slot. Left out: no limit."""
+    leakage: float = Field(0.05, ge=0, le=1)
+    """The share of a UE's channel power that is taken to escape the other beams' nulls."""
+
+    def select(self, estimate: Estimate, request: Request) -> Request:
+        weights = self.weights(request)
+        channel = estimate.principal / np.sqrt(request.noise_power)[:, None, None]
+        most = self.max_ues or len(weights)
+        chosen = mac.greedy_selection(channel, weights * request.active, most, self.leakage)
+        return request.only(chosen, weights)
+
+    def weights(self, request: Request) -> Real:
+        return request.weights
+
+
+class ProportionalFair(MaxRate):
+    """The same selection, with each UE weighted by the inverse of its recent delivered rate."""
+
+    window_slots: float = Field(100, ge=1)
+    """Time constant of the mean rate."""
+
+    def start(self, context: Context) -> None:
+        self._mean_rates = np.zeros(context.ues)
+
+    def observe(self, slot: int, rates: Real) -> None:
+        self._mean_rates += (rates - self._mean_rates) / self.window_slots
+
+    def weights(self, request: Request) -> Real:
+        floor = 1e-3 * self._mean_rates.mean() or 1.0
+        return request.weights / (self._mean_rates + floor)

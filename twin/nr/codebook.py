@@ -1,0 +1,49 @@
+"""What the codebooks of TS 38.214 clause 5.2.2.2 have in common."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import numpy as np
+
+from twin.arrays import Complex, Index, Records
+from twin.nr.pilots import PORT_LAYOUTS
+
+
+def field_bits(values: int) -> int:
+    """The width of a field that takes this many values."""
+    return (values - 1).bit_length()
+
+
+class Codebook(ABC):
+    """A single-panel codebook on (N1, N2) dual-polarised ports.
+
+    A PMI is one record of a structured array, with the standard's indices as its fields.
+    """
+
+    name: ClassVar[str]
+
+    def __init__(self, n1: int, n2: int) -> None:
+        self.n1, self.n2, self.ports = n1, n2, 2 * n1 * n2
+        if (n1, n2) not in PORT_LAYOUTS.get(self.ports, []):
+            raise ValueError(f"(N1, N2) = {n1, n2} is not a standard port layout")
+        self.o1, self.o2 = 4 if n1 > 1 else 1, 4 if n2 > 1 else 1
+
+    def beam(self, across: Index, up: Index) -> Complex:
+        """v(l, m), with the N1 N2 ports of one polarisation along a new last axis."""
+        a, b = np.divmod(np.arange(self.n1 * self.n2), self.n2)
+        turns = across[..., None] * a / (self.o1 * self.n1) + up[..., None] * b / (
+            self.o2 * self.n2
+        )
+        return np.exp(2j * np.pi * turns)
+
+    @abstractmethod
+    def search(self, snapshots: Complex) -> Records:
+        """Each UE's PMI for its (snapshot, ue, subband, port) estimates of Q^H h."""
+
+    @abstractmethod
+    def vectors(self, pmi: Records) -> Complex:
+        """The (ue, subband, port) unit vectors that PMIs stand for; one subband if wideband."""
+
+    @abstractmethod
+    def bits(self, pmi: Records) -> Index:
+        """The size of each PMI, with whatever Part 1 of the report must say about it."""

@@ -1,0 +1,28 @@
+"""The 4-bit CQI: table 2 of TS 38.214 clause 5.2.2.1, against Shannon's rate with a 3 dB gap."""
+
+import numpy as np
+
+from twin.arrays import Index, Real, from_db
+
+EFFICIENCY = np.array(
+    [
+        *(0.1523, 0.3770, 0.8770, 1.4766, 1.9141, 2.4063, 2.7305, 3.3223),
+        *(3.9023, 4.5234, 5.1152, 5.5547, 6.2266, 6.9141, 7.4063),
+    ]
+)
+"""Bits per resource element of indices 1 to 15."""
+HIGHEST = len(EFFICIENCY)
+
+_THRESHOLDS = from_db(3) * (2**EFFICIENCY - 1)
+_EDGES = np.concatenate([_THRESHOLDS[:1] / 4, _THRESHOLDS, _THRESHOLDS[-1:] * 2])
+_MIDDLES = np.sqrt(_EDGES[1:] * _EDGES[:-1])
+
+
+def cqi_index(snr: Real) -> Index:
+    """The highest index whose efficiency a linear SNR supports; 0 is out of range."""
+    return _THRESHOLDS.searchsorted(snr, side="right")
+
+
+def reported_snr(cqi: np.ndarray) -> Real:
+    """The linear SNR in the middle, in decibels, of each index's range; or a continuous CQI."""
+    return _MIDDLES[cqi] if cqi.dtype.kind == "i" else cqi.astype(float)

@@ -1,0 +1,67 @@
+"""The Type I single-panel codebook (TS 38.214 clause 5.2.2.2.1)."""
+
+import numpy as np
+
+from twin.arrays import Complex, Index, Records, power
+from twin.nr.codebook import Codebook, field_bits
+
+PMI = np.dtype([("i11", np.int16), ("i12", np.int16), ("i2", np.int16)])
+
+
+class Type1(Codebook):
+    """A UE has one antenna, so it reports rank 1. `codewords` also lists rank 2."""
+
+    name = "type1"
+
+    def __init__(self, n1: int, n2: int, mode: int = 1) -> None:
+        super().__init__(n1, n2)
+        if mode not in (1, 2) or (mode == 2 and self.ports == 2):
+            raise ValueError(f"{self.ports} ports have no Type I mode {mode}")
+        self.mode = mode
+        indices, precoders = self.codewords()
+        self._shape = tuple(indices[-1, [0, 1, 3]] + 1)
+        self._pmis = np.ascontiguousarray(indices[:, [0, 1, 3]], np.int16).view(PMI)[:, 0]
+        self._words = precoders[..., 0].astype(np.complex64)
+        self._matched = np.ascontiguousarray(self._words.conj().T)
+        self._bits = sum(field_bits(int(size)) for size in self._shape)
+
+    def codewords(self, rank: int = 1) -> tuple[Index, Complex]:
+        """Every (i11, i12, i13, i2) in lexicographic order, and its (port, layer) precoder."""
+        offsets = self._second_beams() if rank == 2 else np.zeros((1, 2), int)
+        phases, step = 4 // rank, self.mode
+        shape = (
+            self.n1 * self.o1 // step,
+            max(self.n2 * self.o2 // step, 1),
+            len(offsets),
+            phases * step**2,
+        )
+        i11, i12, i13, i2 = indices = np.indices(shape).reshape(4, -1)
+        shift, n = np.divmod(i2, phases)
+        across = step * i11 + (shift % 2 if self.n2 > 1 else shift)
+        up = step * i12 + shift // 2 * (self.n2 > 1)
+        phase = (1j**n)[:, None]
+        first, second = (
+            self.beam(across, up),
+            self.beam(across + offsets[i13, 0], up + offsets[i13, 1]),
+        )
+        layers = [np.hstack([first, phase * first]), np.hstack([second, -phase * second])]
+        return indices.T, np.stack(layers[:rank], axis=-1) / np.sqrt(rank * self.ports)
+
+    def _second_beams(self) -> Index:
+        """(k1, k2) for each i13 (Table 5.2.2.2.1-3)."""
+        if self.n2 == 1:
+            steps = [(k, 0) for k in range(min(self.n1, 4))]
+        else:
+            steps = [(0, 0), (1, 0), (0, 1), (1, 1) if self.n1 == self.n2 else (2, 0)]
+        return np.array(steps) * (self.o1, self.o2)
+
+    def search(self, snapshots: Complex) -> Records:
+        """The codeword a with the greatest a^H R a (Li et al., equation 16)."""
+        gains = power(snapshots.reshape(-1, self.ports) @ self._matched)
+        return self._pmis[gains.reshape(*snapshots.shape[:3], -1).sum(axis=(0, 2)).argmax(axis=1)]
+
+    def vectors(self, pmi: Records) -> Complex:
+        return self._words.reshape(*self._shape, 1, -1)[pmi["i11"], pmi["i12"], pmi["i2"]]
+
+    def bits(self, pmi: Records) -> Index:
+        return np.full(len(pmi), self._bits)

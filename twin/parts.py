@@ -1,0 +1,230 @@
+"""The five parts of a policy, and what they pass to each other.
+
+Arrays are in the convention y = h^H v. Of these, only an estimator runs at the UEs.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from twin.arrays import Complex, Index, Mask, Real
+from twin.channel.cell import Cell
+from twin.nr.codebook import Codebook
+from twin.nr.feedback import Feedback, Report
+from twin.settings import Part
+from twin.streams import Streams
+
+if TYPE_CHECKING:
+    from twin.channel.world import World
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a part may know before the first slot."""
+
+    cell: Cell
+    feedback: Feedback
+    ues: int
+    slots: int
+    slot_s: float
+    pilots: Complex
+    """The cell's Q, as (antenna, port)."""
+    layout: tuple[int, int]
+    """The ports' (N1, N2)."""
+    streams: Streams
+    """Gives a generator for any keys, such as `streams("samples", ue)`, fixed by the run's seed."""
+    model_folders: Sequence[Path] = ()
+    """Where trained models are looked for and kept, nearest first."""
+
+
+@dataclass
+class Plan:
+    """One slot's pilots, and who reports on them."""
+
+    pilots: Complex
+    """Q as (antenna, port), with Q^H Q = I."""
+    reports: Sequence[tuple[Codebook, Mask]]
+    """Each codebook in use, with the (ue,) mask of those who report with it."""
+
+
+@dataclass
+class Measurement:
+    """What the UEs received of one slot's pilots."""
+
+    slot: int
+    pilots: Complex
+    received: Complex
+    """Q^H h plus noise, as (ue, subband, port)."""
+    present: Mask
+    noise_power: float
+    """Of each received value."""
+
+
+@dataclass
+class Request:
+    """The slot to be served and the UEs in question. The arrays are (ue,)."""
+
+    slot: int
+    active: Mask
+    noise_power: Real
+    weights: Real
+
+    def only(self, active: Mask, weights: Real | None = None) -> "Request":
+        """The same request for some of its UEs, perhaps with other weights."""
+        weights = self.weights if weights is None else weights
+        return Request(self.slot, self.active & active, self.noise_power, weights)
+
+
+@dataclass
+class Estimate:
+    """A belief about every UE's channel in one slot. The subband axis may have length 1."""
+
+    known: Mask
+    """(ue,): the UEs about which there is a belief. The others' entries are zero."""
+    principal: Complex
+    """(ue, subband, antenna): the top eigenvector of E[h h^H], times the root of its eigenvalue."""
+    samples: Complex | None = None
+    """(sample, ue, subband, antenna) draws of h, if the belief is uncertain."""
+    basis: Complex | None = None
+    """(antenna, k) orthonormal columns. If set, the arrays above hold k coordinates in them."""
+    age_slots: Index | None = None
+    """(ue,): slots since the newest measurement that the belief rests on."""
+    model_version: Index | int = 0
+
+    @classmethod
+    def from_samples(cls, known: Mask, samples: Complex, **others: Any) -> "Estimate":
+        from twin.principal import principal_components
+
+        return cls(known, principal_components(samples), samples, **others)
+
+    def on_antennas(self) -> "Estimate":
+        """The same estimate without a basis."""
+        if self.basis is None:
+            return self
+        samples = None if self.samples is None else self.samples @ self.basis.T
+        return replace(self, principal=self.principal @ self.basis.T, samples=samples, basis=None)
+
+
+@dataclass
+class Decision:
+    """What the base station believed and did in one slot."""
+
+    estimate: Estimate
+    served: Request
+    precoder: Complex
+    """(subband, antenna, ue)."""
+
+
+@dataclass
+class Fit:
+    """The training of one model."""
+
+    ue: int | None
+    """None for a model that all UEs share."""
+    labels: int
+    steps: int
+    losses: list[float]
+    """The mean loss of each epoch."""
+    version: int = 1
+    kl: float | None = None
+    """The last epoch's KL term, in nats. Near zero, the latent variable is unused."""
+
+    @property
+    def usable(self) -> bool:
+        return bool(np.isfinite(self.losses).all())
+
+
+@dataclass
+class Job:
+    """Training in the background. `deploy` is called once `duration_slots` have passed."""
+
+    duration_slots: int
+    deploy: Callable[[], None]
+    fits: list[Fit] = field(default_factory=list)
+
+
+class PolicyPart(Part):
+    """What the five parts have in common."""
+
+    def fit(self, world: "World") -> None:
+        """Before any work: fill in settings from the scenario's. Raise `InputError` if they clash."""
+
+    def start(self, context: Context) -> None:
+        """Set up for a run. All randomness must come from `context.streams`."""
+
+
+class Planner(PolicyPart):
+    """Chooses the pilots, and who reports what."""
+
+    @abstractmethod
+    def plan(self, slot: int, latest: Decision | None) -> Plan:
+        """The plan for a slot. `latest` is the last decision that a change could still follow."""
+
+    def codebooks(self) -> set[str] | None:
+        """The names of the codebooks that it asks for, if it can tell beforehand."""
+        return None
+
+
+class Estimator(PolicyPart):
+    """Runs at the UEs. Row i of its result may depend on UE i's measurements alone."""
+
+    @abstractmethod
+    def estimate(self, measurement: Measurement) -> Complex:
+        """The (ue, subband, port) vectors to report on. Called in every slot."""
+
+    def lead_slots(self) -> int:
+        """How far ahead of the measurement those vectors are meant to hold."""
+        return 0
+
+
+class Belief(PolicyPart):
+    """Turns reports into what the base station believes about the channels."""
+
+    @abstractmethod
+    def observe(self, reports: Sequence[Report]) -> None:
+        """Take in the reports on one slot, as they arrive."""
+
+    @abstractmethod
+    def estimate(self, request: Request) -> Estimate:
+        """The belief about `request.slot`."""
+
+    def needs(self) -> set[str]:
+        """The names of the codebooks without which it cannot work."""
+        return set()
+
+    def pretraining(self) -> list[Fit]:
+        """What was trained before the run."""
+        return []
+
+    def next_job(self, slot: int) -> Job | None:
+        """Asked in each slot in which no job is running."""
+        return None
+
+    def save(self, path: Path, origin: dict[str, Any]) -> None:
+        """At the end of the run, write what was learned, marked with where it was learned."""
+
+
+class Scheduler(PolicyPart):
+    """Chooses whom to serve."""
+
+    @abstractmethod
+    def select(self, estimate: Estimate, request: Request) -> Request:
+        """Some of the active UEs with their weights, as `request.only(mask, weights)`."""
+
+    def observe(self, slot: int, rates: Real) -> None:
+        """Take in the (ue,) rates delivered in a past slot, as they arrive."""
+
+
+class Precoder(PolicyPart):
+    """Chooses the beams."""
+
+    @abstractmethod
+    def precode(self, estimate: Estimate, request: Request) -> Complex:
+        """V as (subband, antenna, ue), with power at most 1 in each subband.
+
+        The columns of UEs that are not active are zero. The subband axis may have length 1.
+        """

@@ -1,0 +1,6 @@
+from .iterative import start_point as start_point
+from .iterative import stochastic_wmmse as stochastic_wmmse
+from .iterative import wmmse as wmmse
+from .linear import ezf as ezf
+from .linear import rzf as rzf
+from .linear import sinr as sinr

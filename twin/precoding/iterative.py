@@ -1,0 +1,94 @@
+"""WMMSE (Shi et al., 2011) and stochastic WMMSE (Razaviyayn et al., 2016)."""
+
+import numpy as np
+
+from twin.arrays import Complex, unit
+from twin.precoding.kernel import iterate
+from twin.precoding.linear import PerUe, inverse_noise, rzf
+from twin.principal import principal_components
+
+
+def start_point(principal: Complex, noise_power: PerUe, weights: PerUe = 1.0) -> Complex:
+    """Where every iterative precoder starts: RZF on the (ue, antenna) principal components.
+
+    The powers differ by a few percent, because UEs with equal channels and equal powers sit on
+    a saddle point that the iteration cannot leave.
+    """
+    taper = 1 - 0.05 / len(principal) * np.arange(len(principal))
+    return rzf(principal, noise_power, weights=weights * taper)
+
+
+def wmmse(
+    channel: Complex,
+    noise_power: PerUe,
+    *,
+    weights: PerUe = 1.0,
+    start: Complex | None = None,
+    iterations: int = 30,
+) -> Complex:
+    """Maximise the weighted sum rate on a known channel: (ue, antenna) -> (antenna, ue)."""
+    channel = _checked(channel, "channel", ("ue", "antenna"))
+    if start is None:
+        start = start_point(channel, noise_power, weights)
+    if len(channel) >= channel.shape[1]:
+        return _solve(channel[None], noise_power, weights, start, iterations, 0.0, False)
+    # The answer lies in the span of the channels, which is the smaller problem.
+    basis = np.linalg.qr(unit(channel).T)[0]
+    reduced, start = channel @ basis.conj(), basis.conj().T @ start
+    return basis @ _solve(reduced[None], noise_power, weights, start, iterations, 0.0, False)
+
+
+def stochastic_wmmse(
+    samples: Complex,
+    noise_power: PerUe,
+    *,
+    weights: PerUe = 1.0,
+    start: Complex | None = None,
+    rho: float = 0.01,
+) -> Complex:
+    """Maximise the expected weighted sum rate, one step for each sample of the channel.
+
+    samples is (sample, ue, antenna) and the result is (antenna, ue). `rho` weighs the pull
+    towards the previous step (Li et al., equations 10 to 13).
+    """
+    samples = _checked(samples, "samples", ("sample", "ue", "antenna"))
+    if start is None:
+        start = start_point(principal_components(samples), noise_power, weights)
+    return _solve(samples, noise_power, weights, start, len(samples), rho, True)
+
+
+def _checked(values: Complex, name: str, axes: tuple[str, ...]) -> Complex:
+    values = np.ascontiguousarray(values, np.complex64)
+    if values.ndim != len(axes) or not values.size:
+        raise ValueError(f"{name} must have axes ({', '.join(axes)}), not shape {values.shape}")
+    if not np.isfinite(values.view(np.float32)).all():
+        raise ValueError(f"{name} holds NaN or infinite values")
+    return values
+
+
+def _solve(
+    samples: Complex,
+    noise_power: PerUe,
+    weights: PerUe,
+    start: Complex,
+    steps: int,
+    rho: float,
+    remember: bool,
+) -> Complex:
+    _, ues, antennas = samples.shape
+    if start.shape != (antennas, ues):
+        raise ValueError(f"start must be (antenna, ue) = {antennas, ues}, not {start.shape}")
+    priorities = np.full(ues, weights, np.float64)
+    if not priorities.min() >= 0:
+        raise ValueError(f"weights cannot be negative: {weights}")
+    precoder = np.array(start, np.complex64, order="C")
+    iterate(
+        np.ascontiguousarray(samples, np.complex64).view(np.float32),
+        inverse_noise(noise_power, ues),
+        priorities / (priorities.mean() or 1),
+        precoder,
+        steps,
+        float(rho),
+        remember,
+    )
+    return precoder

@@ -1,0 +1,72 @@
+"""Closed-form precoders, and the SINR that any precoder delivers.
+
+A channel is (ue, antenna) and a precoder (antenna, ue). Noise powers and weights are one number
+or one for each UE. A UE whose channel is zero gets no power.
+"""
+
+import numpy as np
+
+from twin.arrays import Complex, Real, power, unit
+
+PerUe = float | Real
+
+
+def sinr(channel: Complex, precoder: Complex, noise_power: PerUe) -> Real:
+    """Linear SINR of each UE, with interference treated as noise: UE i receives h_i^H v_l."""
+    received = power(np.asarray(channel, np.complex128).conj() @ precoder)
+    signal = received.diagonal().copy()
+    np.fill_diagonal(received, 0)
+    return signal / (received.sum(axis=1) + noise_power)
+
+
+def inverse_noise(noise_power: PerUe, ues: int) -> Real:
+    """The factor on each UE's channel that brings its noise power to 1."""
+    noise = np.full(ues, noise_power, np.float64)
+    if not 0 < noise.min() <= noise.max() < np.inf:
+        raise ValueError(f"noise_power must be positive and finite, not {noise_power}")
+    return noise**-0.5
+
+
+def rzf(channel: Complex, noise_power: PerUe, *, weights: PerUe = 1.0) -> Complex:
+    """Regularised zero forcing, with the power shared in proportion to the weights."""
+    ues, antennas = channel.shape
+    columns = channel.T * inverse_noise(noise_power, ues)
+    gains = power(columns).sum(axis=0)
+    shares = (gains > 0) * np.asarray(weights, np.float64)
+    if not shares.any():
+        return np.zeros((antennas, ues), np.complex64)
+    # The floor keeps equal channels solvable however small the noise.
+    loading = max(np.count_nonzero(shares), 1e-13 * gains.max())
+    if ues < antennas:
+        directions = columns @ np.linalg.inv(columns.conj().T @ columns + loading * np.eye(ues))
+    else:
+        covariance = columns @ columns.conj().T + loading * np.eye(antennas)
+        directions = np.linalg.solve(covariance, columns)
+    return (unit(directions, axis=0) * np.sqrt(shares / shares.sum())).astype(np.complex64)
+
+
+def ezf(channel: Complex, noise_power: PerUe, *, weights: PerUe = 1.0) -> Complex:
+    """Eigen zero forcing with weighted water-filling. `channel` holds principal components.
+
+    Where nulls are impossible (equal channels, too many UEs) it gives the least-squares answer.
+    """
+    rows = channel.conj() * inverse_noise(noise_power, len(channel))[:, None]
+    directions = unit(np.linalg.pinv(unit(rows), rtol=1e-4), axis=0)
+    gains = power(np.einsum("ua,au->u", rows, directions))
+    shares = _water_fill(gains, np.full(len(gains), weights, np.float64))
+    return (directions * np.sqrt(shares)).astype(np.complex64)
+
+
+def _water_fill(gains: Real, weights: Real) -> Real:
+    """Powers that sum to 1 and maximise the sum of weight * log(1 + power * gain)."""
+    shares = np.zeros(len(gains))
+    served = np.flatnonzero(gains * weights > 0)
+    while len(served) > 1:
+        floor = 1 / gains[served]
+        depth = weights[served] * (1 + floor.sum()) / weights[served].sum() - floor
+        if (depth > 0).all():
+            shares[served] = depth / depth.sum()
+            return shares
+        served = np.delete(served, depth.argmin())
+    shares[served] = 1
+    return shares

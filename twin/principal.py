@@ -1,0 +1,82 @@
+"""The principal direction of a set of channel samples."""
+
+from typing import Any
+
+import numpy as np
+
+from twin.arrays import Complex
+from twin.simd import TILE, kernel, multiply_add, round_up, zeros
+
+_MOST_STEPS = 200
+_SETTLED = 1e-7
+
+
+def principal_components(samples: Complex) -> Complex:
+    """The top eigenvector of mean(h h^H), scaled by the root of its eigenvalue.
+
+    samples is (sample, ..., antenna) and the result is (..., antenna). Unlike the mean, this does
+    not depend on the samples' common phases, which no report fixes.
+    """
+    flat = np.ascontiguousarray(samples, np.complex64).reshape(len(samples), -1, samples.shape[-1])
+    return _principal(flat.view(np.float32)).reshape(samples.shape[1:])
+
+
+@kernel
+def _principal(pairs: Any) -> Complex:
+    count, channels, width = pairs.shape
+    size = width // 2
+    result = np.zeros((channels, size), np.complex64)
+    rows, columns = zeros(count, round_up(width, TILE)), zeros(width, count)
+    products = zeros(width, rows.shape[1])
+    real, imag = np.empty((size, size), np.float32), np.empty((size, size), np.float32)
+    for channel in range(channels):
+        for s in range(count):
+            for k in range(width):
+                rows[s, k] = columns[k, s] = pairs[s, channel, k]
+        products.fill(0)
+        multiply_add(columns, rows, products, width, count, -np.inf)
+        trace, strongest = 0.0, 0
+        for k in range(width):
+            trace += products[k, k]
+        if trace == 0:
+            continue
+        scale = np.float32(1 / trace)
+        for a in range(size):
+            for b in range(size):
+                real[a, b] = (products[2 * a, 2 * b] + products[2 * a + 1, 2 * b + 1]) * scale
+                imag[a, b] = (products[2 * a + 1, 2 * b] - products[2 * a, 2 * b + 1]) * scale
+            if real[a, a] > real[strongest, strongest]:
+                strongest = a
+        x, y, value = _power_iteration(real, imag, strongest)
+        gain = np.sqrt(value * trace / count)
+        for a in range(size):
+            result[channel, a] = complex(x[a] * gain, y[a] * gain)
+    return result
+
+
+@kernel
+def _power_iteration(real: Any, imag: Any, first: int) -> tuple[Any, Any, float]:
+    size = len(real)
+    x, y = np.empty(size, np.float32), np.empty(size, np.float32)
+    next_x, next_y = np.empty_like(x), np.empty_like(y)
+    for a in range(size):  # a little of every antenna, lest the start miss the top eigenvector
+        x[a], y[a] = real[a, first] + 0.01 * real[a, a], imag[a, first]
+    value = 0.0
+    for _ in range(_MOST_STEPS):
+        value = 0.0
+        for a in range(size):
+            re = im = np.float32(0)
+            for b in range(size):
+                re += real[a, b] * x[b] - imag[a, b] * y[b]
+                im += real[a, b] * y[b] + imag[a, b] * x[b]
+            next_x[a], next_y[a] = re, im
+            value += re * re + im * im
+        value = np.sqrt(value)
+        scale, change = np.float32(1 / value), np.float32(0)
+        for a in range(size):
+            re, im = next_x[a] * scale, next_y[a] * scale
+            change += (re - x[a]) ** 2 + (im - y[a]) ** 2
+            x[a], y[a] = re, im
+        if change < _SETTLED:
+            break
+    return x, y, value

@@ -1,0 +1,1 @@
+"""Scenario files: their schema, presets and loading."""

@@ -1,0 +1,94 @@
+"""Policies: the built-in parts by name, and the presets that combine them."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, model_validator
+
+from twin.belief.codebook import Codeword, NoisyCodeword
+from twin.belief.offline import OfflineCvae
+from twin.belief.online import OnlineCvae
+from twin.belief.oracle import Oracle
+from twin.channel.cell import Cell
+from twin.errors import suggest
+from twin.estimation.least_squares import LeastSquares
+from twin.mac.plans import Periodic
+from twin.mac.schedulers import Everyone, MaxRate, ProportionalFair, RoundRobin
+from twin.parts import Belief, Estimator, Planner, PolicyPart, Precoder, Scheduler
+from twin.precoding.parts import Ezf, Rzf, StochasticWmmse, Wmmse
+from twin.scenario.presets import DEFAULT_PARTS, PRESETS
+from twin.settings import KeyProblem, OneOf, Settings
+
+PARTS = {
+    "plan": OneOf(Planner, {"periodic": Periodic}),
+    "estimator": OneOf(Estimator, {"ls": LeastSquares}),
+    "belief": OneOf(
+        Belief,
+        {
+            "codeword": Codeword,
+            "noisy-codeword": NoisyCodeword,
+            "offline-cvae": OfflineCvae,
+            "online-cvae": OnlineCvae,
+            "oracle": Oracle,
+        },
+    ),
+    "scheduler": OneOf(
+        Scheduler,
+        {
+            "all": Everyone,
+            "round-robin": RoundRobin,
+            "max-rate": MaxRate,
+            "proportional-fair": ProportionalFair,
+        },
+    ),
+    "precoder": OneOf(
+        Precoder, {"ezf": Ezf, "rzf": Rzf, "wmmse": Wmmse, "stochastic-wmmse": StochasticWmmse}
+    ),
+}
+
+
+class Policy(Settings):
+    """A way to run the cell. A part is a name, or a table with `kind` and that part's keys."""
+
+    preset: str | None = None
+    """The parts to start from. Left out: the preset named as the policy is, if there is one."""
+    pilots: Literal["subarray", "dft", "random"] | None = None
+    """Replaces `cell.pilots` for this policy."""
+    tilt_deg: float | None = Field(None, ge=-90, le=90)
+    """Replaces `cell.tilt_deg` for this policy."""
+    plan: Annotated[Planner, PARTS["plan"]]
+    estimator: Annotated[Estimator, PARTS["estimator"]]
+    belief: Annotated[Belief, PARTS["belief"]]
+    scheduler: Annotated[Scheduler, PARTS["scheduler"]]
+    precoder: Annotated[Precoder, PARTS["precoder"]]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _start_from_preset(cls, table: Any) -> Any:
+        table = {"preset": table} if isinstance(table, str) else table
+        if not isinstance(table, dict):
+            return table
+        table, parts = dict(table), DEFAULT_PARTS
+        if "preset" in table:
+            name = table["preset"] = str(table["preset"]).strip().lower()
+            if name not in PRESETS:
+                raise KeyProblem("preset", f"{name!r} is unknown; {suggest(name, PRESETS)}")
+            parts = parts | PRESETS[name]
+        elif set(table) <= set(cls.model_fields) and not set(table) & set(PARTS):
+            raise KeyProblem("preset", f"missing; {suggest('', PRESETS)}")
+        return table | {key: _overridden(part, table.get(key, {})) for key, part in parts.items()}
+
+    def parts(self) -> dict[str, PolicyPart]:
+        return {key: getattr(self, key) for key in PARTS}
+
+    def own_cell(self, cell: Cell) -> Cell:
+        """The cell with this policy's pilots."""
+        return cell.model_copy(
+            update=self.model_dump(include={"pilots", "tilt_deg"}, exclude_none=True)
+        )
+
+
+def _overridden(preset: dict[str, Any], own: Any) -> Any:
+    """A preset's settings hold only as long as the part is of the preset's kind."""
+    own = own if isinstance(own, dict) else {"kind": own}
+    kind = own.get("kind", preset["kind"])
+    return preset | own if isinstance(kind, str) and kind.lower() == preset["kind"] else own

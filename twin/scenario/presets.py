@@ -1,0 +1,39 @@
+"""The presets. docs/policies.md says how their settings were tuned."""
+
+from typing import Any
+
+Parts = dict[str, dict[str, Any]]
+
+DEFAULT_PARTS: Parts = {
+    "plan": {"kind": "periodic"},
+    "estimator": {"kind": "ls"},
+    "belief": {"kind": "codeword"},
+    "scheduler": {"kind": "all"},
+    "precoder": {"kind": "wmmse"},
+}
+
+PRESETS: dict[str, Parts] = {
+    "oracle": {
+        "plan": {"kind": "periodic", "type1_period_slots": 0},
+        "belief": {"kind": "oracle"},
+    },
+    "type1-ezf": {"precoder": {"kind": "ezf", "noise_factor": 10}},
+    "type1-wmmse": {"precoder": {"kind": "wmmse", "noise_factor": 10}},
+    "type1-stochastic": {
+        "belief": {"kind": "noisy-codeword"},
+        "precoder": {"kind": "stochastic-wmmse", "noise_factor": 3},
+    },
+    "type2-wmmse": {
+        "plan": {"kind": "periodic", "type1_period_slots": 0, "type2_period_slots": 1},
+        "precoder": {"kind": "wmmse", "noise_factor": 10},
+    },
+    "offline-cvae": {
+        "belief": {"kind": "offline-cvae"},
+        "precoder": {"kind": "stochastic-wmmse", "noise_factor": 3},
+    },
+    "online-cvae": {
+        "plan": {"kind": "periodic", "type2_period_slots": 10},
+        "belief": {"kind": "online-cvae"},
+        "precoder": {"kind": "stochastic-wmmse", "noise_factor": 3},
+    },
+}

@@ -1,0 +1,86 @@
+"""A whole scenario: the world, the feedback and the policies to compare."""
+
+from typing import Any, Self
+
+from pydantic import Field, field_validator
+
+from twin.belief.cvae import Cvae
+from twin.belief.oracle import Oracle
+from twin.channel.world import World
+from twin.errors import InputError, within
+from twin.files import by_content, digest
+from twin.nr.feedback import Feedback
+from twin.nr.pilots import pilot_matrix
+from twin.scenario.policy import Policy
+from twin.scenario.presets import PRESETS
+
+MOST_UNITS = 10_000
+
+
+class Scenario(World):
+    """The top level of a scenario file."""
+
+    seed: int = Field(1, ge=0, lt=2**31)
+    """The first seed."""
+    seeds: int = Field(1, ge=1, le=MOST_UNITS)
+    """How many consecutive seeds to run."""
+    feedback: Feedback = Field(default_factory=Feedback)
+    policies: dict[str, Policy] = Field({}, max_length=1000)
+
+    @field_validator("policies", mode="before")
+    @classmethod
+    def _name_presets(cls, policies: Any) -> Any:
+        if not isinstance(policies, dict):
+            return policies
+        if odd := [n for n in policies if not (n.strip() and n.isprintable() and len(n) <= 100)]:
+            raise ValueError(f"a name must be 1 to 100 printable characters, not {odd[0]!r}")
+        return {
+            name: {"preset": name} | table
+            if isinstance(table, dict) and name.lower() in PRESETS
+            else table
+            for name, table in policies.items()
+        }
+
+    def fitted(self) -> Self:
+        scenario = super().fitted()
+        if not scenario.policies:
+            raise InputError("policies: is empty; add a table such as [policies.online-cvae]")
+        for name, policy in scenario.policies.items():
+            pilots = pilot_matrix(policy.own_cell(scenario.cell))
+            with within(f"policies.{name}"):
+                _fit_policy(policy, scenario, pilots)
+        return scenario
+
+    def world(self) -> World:
+        """The scenario without its feedback and policies."""
+        return World.model_construct(**{key: getattr(self, key) for key in World.model_fields})
+
+    def world_hash(self) -> str:
+        """Equal for two scenarios whose policies may be compared slot by slot."""
+        shared = self.model_dump(exclude={"seed", "seeds", "policies"}, exclude_none=True)
+        return digest([by_content(shared), self.channel.code_hash()])
+
+
+def _fit_policy(policy: Policy, scenario: Scenario, pilots: Any) -> None:
+    for key, part in policy.parts().items():
+        with within(key):
+            part.fit(scenario.world())
+    belief, sent = policy.belief, policy.plan.codebooks()
+    if sent is not None and (lacking := belief.needs() - sent):
+        raise InputError(
+            f"plan.{min(lacking)}_period_slots: is 0, but the belief needs those reports"
+        )
+    if sent == set() and not isinstance(belief, Oracle):
+        raise InputError("plan.type1_period_slots: is 0, and no other report is asked for")
+    if isinstance(belief, Cvae):
+        with within("belief.model_path", ": "):
+            belief.saved_model(pilots)
+    for key, part in policy.parts().items():
+        if getattr(part, "device", "cpu") != "cpu" and not _has_cuda():
+            raise InputError(f'{key}.device: this machine has no CUDA device; use "cpu"')
+
+
+def _has_cuda() -> bool:
+    import torch
+
+    return torch.cuda.is_available()

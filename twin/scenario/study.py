@@ -1,0 +1,209 @@
+"""A study: the points of a sweep, and the units of work at each."""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+from twin.channel.world import World
+from twin.errors import InputError, suggest, within
+from twin.files import by_content, digest
+from twin.scenario.leaks import check_leaks
+from twin.scenario.loading import Document, Key, parse_key
+from twin.scenario.policy import Policy
+from twin.scenario.presets import PRESETS
+from twin.scenario.schema import MOST_UNITS, Scenario
+from twin.settings import Part
+
+
+@dataclass
+class Point:
+    """One fitted scenario, and the swept values that gave it."""
+
+    values: dict[str, Any]
+    scenario: Scenario
+
+    @cached_property
+    def world_hash(self) -> str:
+        return self.scenario.world_hash()
+
+
+@dataclass
+class Unit:
+    """One policy at one point with one seed: the unit of parallel work and of resuming."""
+
+    point: Point
+    name: str
+    seed: int
+
+    @property
+    def policy(self) -> Policy:
+        return self.point.scenario.policies[self.name]
+
+    @cached_property
+    def key(self) -> str:
+        """A hash of everything that shapes this unit's rows."""
+        code = [part.code_hash() for part in self.policy.parts().values()]
+        settings = by_content(self.policy.document())
+        return digest(
+            [self.point.world_hash, self.point.values, self.name, settings, code, self.seed]
+        )
+
+
+@dataclass
+class Study:
+    """Everything that one call runs, checked before any of it starts."""
+
+    document: Document
+    points: list[Point]
+    seeds: list[int]
+    chosen: list[str]
+    """The policies to run now."""
+    sweep: dict[str, list[Any]]
+
+    @classmethod
+    def of(
+        cls,
+        document: Document,
+        policies: Sequence[str] = (),
+        seeds: int | None = None,
+        swept: bool = False,
+    ) -> "Study":
+        """The scenario itself or, if `swept`, every combination of its [sweep] table."""
+        with within(document.label, ": "):
+            table = document.tables.get("sweep", {}) if swept else {}
+            if not isinstance(table, dict):
+                raise InputError("sweep: must be a table of keys and their lists of values")
+            axes = dict(_flattened(table, ()))
+            changes: dict[Key, Any] = {("sweep",): None}
+            listed = axes.pop(("seeds",), None) or axes.pop(("seed",), None)
+            if seeds is not None or isinstance(listed, int):
+                changes["seeds",], listed = listed if seeds is None else seeds, None
+            base = document.changed(changes | _added_presets(document, policies))
+            _check_size(axes, listed, base)
+            points = [
+                _point(base, dict(zip(axes, values, strict=True)))
+                for values in product(*axes.values())
+            ]
+            first = points[0].scenario
+            all_seeds = listed or list(range(first.seed, first.seed + first.seeds))
+            for point in points:
+                check_leaks(point.scenario, all_seeds)
+        sweep = {_dotted(key): values for key, values in axes.items()} | (
+            {"seeds": listed} if listed else {}
+        )
+        return cls(
+            document, _with_typed_values(points), all_seeds, list(policies or first.policies), sweep
+        )
+
+    def units(
+        self, names: Sequence[str] | None = None, seeds: Sequence[int] | None = None
+    ) -> list[Unit]:
+        return [
+            Unit(point, name, seed)
+            for point in self.points
+            for name in point.scenario.policies
+            if name in (names or self.chosen)
+            for seed in seeds or self.seeds
+        ]
+
+    def columns(self) -> dict[str, str]:
+        """The extra log columns of every part, with their units."""
+        policies = [policy for point in self.points for policy in point.scenario.policies.values()]
+        parts: list[Part] = [part for policy in policies for part in policy.parts().values()]
+        parts += [point.scenario.channel for point in self.points]
+        return {name: unit for part in parts for name, unit in part.columns.items()}
+
+    def resolved(self) -> dict[str, Any]:
+        """The scenario with every default written out; for a sweep, those that all points share."""
+        shared = _common([point.scenario.document() for point in self.points])
+        return shared | ({"sweep": self.sweep} if self.sweep else {})
+
+
+def world_of(document: Document) -> tuple[World, int]:
+    """The fitted world and its seed, whether or not the cell could carry the scenario's pilots."""
+    with within(document.label, ": "):
+        scenario = Scenario.parse(document.changed({("sweep",): None}).tables)
+        return World.fitted(scenario).world(), scenario.seed
+
+
+def _added_presets(document: Document, chosen: Sequence[str]) -> dict[Key, Any]:
+    named = document.tables.get("policies")
+    missing = [name for name in chosen if isinstance(named, dict) and name not in named]
+    for name in missing:
+        if name not in PRESETS:
+            raise InputError(
+                f"there is no policy {name!r}; {suggest(name, dict(named or {}) | PRESETS)}"
+            )
+    return {("policies", name): {} for name in missing}
+
+
+def _flattened(table: dict[str, Any], parent: Key) -> Iterator[tuple[Key, Any]]:
+    for step, value in table.items():
+        key = (*parent, step) if parent else parse_key(step)
+        if isinstance(value, dict):
+            yield from _flattened(value, key)
+        elif key == ("seeds",) and isinstance(value, int):
+            yield key, value
+        elif not isinstance(value, list) or not value:
+            raise InputError(f"sweep.{_dotted(key)}: must be a list of values; found {value!r}")
+        elif len(value) > MOST_UNITS or any(item in value[:k] for k, item in enumerate(value)):
+            raise InputError(
+                f"sweep.{_dotted(key)}: lists a value twice, or more than {MOST_UNITS}"
+            )
+        else:
+            yield key, value
+
+
+def _dotted(key: Key) -> str:
+    return ".".join(json.dumps(step) if set(step) & set(".'\"") else step for step in key)
+
+
+def _check_size(axes: dict[Key, list[Any]], listed: list[Any] | None, base: Document) -> None:
+    if ("seed",) in axes:
+        raise InputError("sweep.seed: give either seed or seeds")
+    if listed and not all(type(seed) is int and 0 <= seed < 2**31 for seed in listed):
+        raise InputError(f"sweep.seeds: must be a count or a list of seeds; found {listed}")
+    seeds, policies = len(listed or ()) or base.tables.get("seeds", 1), base.tables.get("policies")
+    if isinstance(seeds, int) and isinstance(policies, dict):
+        units = math.prod(map(len, axes.values())) * seeds * len(policies)
+        if units > MOST_UNITS:
+            raise InputError(
+                f"seeds: points x seeds x policies is {units}; the limit is {MOST_UNITS}"
+            )
+
+
+def _point(base: Document, values: dict[Key, Any]) -> Point:
+    named = {_dotted(key): value for key, value in values.items()}
+    with within(f"at {named}" if named else "", ": "):
+        return Point(named, Scenario.parse(base.changed(values).tables).fitted())
+
+
+def _with_typed_values(points: list[Point]) -> list[Point]:
+    """Give each swept key's column one type: numbers, truth values or text."""
+    for key in points[0].values:
+        kinds = {type(point.values[key]) for point in points}
+        for point in points:
+            value = point.values[key]
+            if kinds == {int, float}:
+                point.values[key] = float(value)
+            elif kinds not in ({int}, {float}, {bool}) and not isinstance(value, str):
+                point.values[key] = json.dumps(value, default=repr)
+    return points
+
+
+def _common(values: list[Any]) -> Any:
+    """What all these tables agree on, at any depth. None where they do not."""
+    first = values[0]
+    if all(isinstance(value, dict) for value in values):
+        shared = {key: _common([value.get(key) for value in values]) for key in first}
+        return {key: value for key, value in shared.items() if value is not None}
+    if all(value == first for value in values):
+        return first
+    if all(isinstance(value, list) and len(value) == len(first) for value in values):
+        items = [_common(list(column)) for column in zip(*values, strict=True)]
+        return None if None in items else items
+    return None

@@ -1,0 +1,1 @@
+"""The SimPy processes of one cell, and the running of many units."""

@@ -1,0 +1,37 @@
+"""The world's process: the true channel, which only the UEs and the recorder may look at."""
+
+from collections.abc import Sequence
+
+from twin.belief.oracle import Oracle
+from twin.channel.world import Playback
+from twin.nr.sounding import PilotNoise
+from twin.scenario.schema import Scenario
+from twin.sim.clock import Clock, Phase, Process
+from twin.streams import Streams
+
+import numpy as np
+
+
+class Air:
+    """This slot's `channel`, who is `present`, their pilot `noise`, and whose reports get `lost`."""
+
+    def __init__(
+        self, clock: Clock, scenario: Scenario, streams: Streams, oracles: Sequence[Oracle]
+    ) -> None:
+        self.playback = Playback(scenario.world(), streams)
+        self.pilot_noise = PilotNoise(scenario, scenario.feedback, streams)
+        self._loss_rngs = [streams("uplink loss", ue) for ue in range(scenario.ues.count)]
+        self._clock, self._loss, self._oracles = clock, scenario.feedback.loss, oracles
+
+    def advance(self) -> Process:
+        for block in self.playback.blocks():
+            noise = self.pilot_noise.draw(len(block.slots))
+            lost = (
+                np.stack([rng.random(len(block.slots)) for rng in self._loss_rngs], 1) < self._loss
+            )
+            for k, slot in enumerate(block.slots.tolist()):
+                yield self._clock.at(slot, Phase.WORLD)
+                self.channel, self.present = block.channel[k], block.present[k]
+                self.noise, self.lost = noise[k], lost[k]
+                for oracle in self._oracles:
+                    oracle.reveal(self.channel)

@@ -1,0 +1,34 @@
+"""The integer clock, which fixes the order of things within a slot."""
+
+from collections.abc import Generator
+from enum import IntEnum
+from typing import Any
+
+import simpy
+
+Process = Generator[simpy.Event, Any, None]
+
+
+class Phase(IntEnum):
+    """Each slot runs through these in order."""
+
+    WORLD = 0
+    MEASURE = 1
+    DELIVER = 2
+    TRAIN = 3
+    TRANSMIT = 4
+    RECORD = 5
+
+
+PHASES = len(Phase)
+
+
+class Clock(simpy.Environment):
+    """One tick is one phase."""
+
+    def at(self, slot: int, phase: Phase) -> simpy.Timeout:
+        """Wait for a phase of a slot. SimPy refuses one that has passed."""
+        return simpy.Timeout(self, slot * PHASES + phase - self._now)
+
+    def run_slots(self, slots: int) -> None:
+        self.run(until=slots * PHASES)

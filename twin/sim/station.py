@@ -1,0 +1,128 @@
+"""The base station's processes. They hold no reference to the true channel."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from twin.errors import PartError
+from twin.nr.feedback import Report
+from twin.parts import Context, Decision, Estimate, Fit, Plan, Request
+from twin.scenario.policy import Policy
+from twin.sim.clock import Clock, Phase, Process
+
+
+class BaseStation:
+    """`decision` holds what it believed and sent in this slot."""
+
+    def __init__(self, clock: Clock, context: Context, policy: Policy) -> None:
+        self._clock, self._context, self._policy = clock, context, policy
+        self._missed = np.zeros(context.ues, int)
+        self._noise_power = np.full(context.ues, context.cell.noise_power)
+        self._weights = np.ones(context.ues)
+        self._noise_power.flags.writeable = self._weights.flags.writeable = False
+        self._checked_pilots = context.pilots
+        # A plan is made after a slot's decision, and takes as long to arrive as a report.
+        self.lead_slots = max(context.feedback.delay_slots, 1)
+        self._plans: dict[int, Plan] = {}
+        for slot in range(min(self.lead_slots, context.slots)):
+            self._plan(slot, None)
+
+    def plan_for(self, slot: int) -> Plan:
+        return self._plans[slot]
+
+    def receive(self, slot: int, reports: list[Report]) -> None:
+        """Take in the reports on a past slot, and count who failed to send one."""
+        asked = [mask for _, mask in self._plans.pop(slot).reports]
+        if asked:
+            self._missed += asked[0] if len(asked) == 1 else np.any(asked, axis=0)
+        for report in reports:
+            self._missed[report.ues] = 0
+        if reports:
+            self._policy.belief.observe(reports)
+
+    def serve(self) -> Process:
+        for slot in range(self._context.slots):
+            yield self._clock.at(slot, Phase.TRANSMIT)
+            self.decision = self._decide(slot)
+            if slot + self.lead_slots < self._context.slots:
+                self._plan(slot + self.lead_slots, self.decision)
+
+    def retrain(
+        self,
+        on_job: Callable[[int, int, list[Fit]], None],
+        on_swap: Callable[[int, list[Fit]], None],
+    ) -> Process:
+        """Run the belief's training jobs, one at a time; the old model serves until one is done."""
+        belief, slot = self._policy.belief, 0
+        while slot < self._context.slots:
+            yield self._clock.at(slot, Phase.TRAIN)
+            job = belief.next_job(slot)
+            if job is not None:
+                on_job(slot, slot + job.duration_slots, job.fits)
+                slot += job.duration_slots
+                yield self._clock.at(slot, Phase.TRAIN)
+                job.deploy()
+                on_swap(slot, job.fits)
+            if job is None or job.duration_slots == 0:
+                slot += 1
+
+    def _decide(self, slot: int) -> Decision:
+        policy, (antennas, _) = self._policy, self._context.pilots.shape
+        heard = self._missed < self._context.feedback.missed_reports
+        request = Request(slot, heard, self._noise_power, self._weights)
+        estimate = policy.belief.estimate(request)
+        self._check_estimate(estimate, slot)
+        request = request.only(estimate.known)
+        if request.active.any():
+            chosen = policy.scheduler.select(estimate, request)
+            request = request.only(chosen.active, chosen.weights)
+        if not request.active.any():
+            return Decision(estimate, request, np.zeros((1, antennas, len(heard)), np.complex64))
+        precoder = np.asarray(policy.precoder.precode(estimate, request), np.complex64, order="C")
+        self._check_shape(
+            policy.precoder, "(subband, antenna, ue)", precoder.shape, 0, (antennas, len(heard))
+        )
+        return Decision(estimate, request, precoder)
+
+    def _check_estimate(self, estimate: Estimate, slot: int) -> None:
+        belief, ues = self._policy.belief, self._context.ues
+        size = len(self._context.pilots) if estimate.basis is None else estimate.basis.shape[1]
+        self._check_shape(
+            belief, "(ue, subband, antenna)", estimate.principal.shape, 1, (ues, size)
+        )
+        if estimate.samples is not None and estimate.samples.shape[1:] != estimate.principal.shape:
+            raise PartError(
+                f"{type(belief).__name__} gave samples of shape {estimate.samples.shape}, "
+                "not (sample, ue, subband, antenna)"
+            )
+        if not np.isfinite(estimate.principal).all():
+            raise PartError(f"{type(belief).__name__} gave NaN or infinite values in slot {slot}")
+
+    def _check_shape(
+        self,
+        part: object,
+        axes: str,
+        shape: tuple[int, ...],
+        subband_axis: int,
+        others: tuple[int, int],
+    ) -> None:
+        subbands = self._context.cell.subbands
+        rest = shape[:subband_axis] + shape[subband_axis + 1 :]
+        if rest != others or shape[subband_axis] not in (1, subbands):
+            wanted = (*others[:subband_axis], subbands, *others[subband_axis:])
+            raise PartError(f"{type(part).__name__} gave shape {shape}, not {axes} = {wanted}")
+
+    def _plan(self, slot: int, latest: Decision | None) -> None:
+        plan = self._plans[slot] = self._policy.plan.plan(slot, latest)
+        pilots, (antennas, ports) = plan.pilots, self._context.pilots.shape
+        if pilots is self._checked_pilots:
+            return
+        if (
+            pilots.shape != (antennas, ports)
+            or np.abs(pilots.conj().T @ pilots - np.eye(ports)).max() > 1e-3
+        ):
+            raise PartError(
+                f"{type(self._policy.plan).__name__} must give (antenna, port) = {antennas, ports} "
+                f"pilots with Q^H Q = I; those of slot {slot} are not"
+            )
+        plan.pilots = self._checked_pilots = np.asarray(pilots, np.complex64)

@@ -1,0 +1,66 @@
+"""The UEs' process, which serves all of them at once."""
+
+from collections import deque
+from collections.abc import Callable
+
+import numpy as np
+
+from twin.arrays import Complex
+from twin.errors import PartError
+from twin.nr.feedback import Report, choose_csi
+from twin.parts import Context, Estimator, Measurement, Plan
+from twin.sim.air import Air
+from twin.sim.clock import Clock, Phase, Process
+from twin.sim.uplink import Uplink
+
+
+class Terminals:
+    """`sent` holds this slot's reports, including those that will be lost."""
+
+    def __init__(self, clock: Clock, context: Context, air: Air, estimator: Estimator) -> None:
+        self._clock, self._context, self._air, self._estimator = clock, context, air, estimator
+        self._window: deque[Complex] = deque(maxlen=context.feedback.window_slots)
+        self._pilots = context.pilots
+        self._noise_power = context.cell.noise_power
+        self.sent: list[Report] = []
+
+    def report(self, plan_for: Callable[[int], Plan], uplink: Uplink[list[Report]]) -> Process:
+        air = self._air
+        for slot in range(self._context.slots):
+            yield self._clock.at(slot, Phase.MEASURE)
+            plan = plan_for(slot)
+            self.sent = self._reports(slot, plan, self._measure(slot, plan.pilots))
+            arriving = (
+                [r.only(~air.lost[r.ues]) for r in self.sent] if air.lost.any() else self.sent
+            )
+            uplink.send(slot, [report for report in arriving if len(report.ues)])
+
+    def _measure(self, slot: int, pilots: Complex) -> Complex:
+        """The (snapshot, ue, subband, port) estimates on these pilots, oldest first."""
+        air, window = self._air, self._window
+        on_ports = air.channel.reshape(-1, len(pilots)) @ pilots.conj()
+        received = on_ports.reshape(air.noise.shape) + air.noise
+        measurement = Measurement(slot, pilots, received, air.present, air.pilot_noise.power)
+        estimate = np.asarray(self._estimator.estimate(measurement), np.complex64)
+        if estimate.shape != received.shape or not np.isfinite(estimate).all():
+            raise PartError(
+                f"{type(self._estimator).__name__}.estimate must give finite values of shape "
+                f"(ue, subband, port) = {received.shape}; in slot {slot} it gave {estimate.shape}"
+            )
+        if window.maxlen == 1:
+            return estimate[None]
+        if not np.array_equal(pilots, self._pilots):
+            window.clear()
+        self._pilots = pilots
+        window.extend([estimate.copy()] * (1 if window else window.maxlen or 1))
+        return np.array(window)
+
+    def _reports(self, slot: int, plan: Plan, snapshots: Complex) -> list[Report]:
+        reports, target_slot = [], slot + self._estimator.lead_slots()
+        for codebook, asked in plan.reports:
+            (ues,) = (asked & self._air.present).nonzero()
+            if len(ues):
+                own = snapshots if len(ues) == len(asked) else snapshots[:, ues]
+                pmi, cqi = choose_csi(codebook, own, self._noise_power, self._context.feedback.cqi)
+                reports.append(Report(ues, slot, target_slot, plan.pilots, codebook, pmi, cqi))
+        return reports

@@ -1,0 +1,101 @@
+"""Running one unit: wiring the processes of a cell together."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+from threadpoolctl import threadpool_limits
+
+from twin.belief.oracle import Oracle
+from twin.logs.folder import RunFolder
+from twin.logs.writer import UnitLog
+from twin.nr.pilots import pilot_matrix, port_layout
+from twin.parts import Belief, Context
+from twin.scenario.leaks import origin
+from twin.scenario.policy import Policy
+from twin.scenario.schema import Scenario
+from twin.scenario.study import Unit
+from twin.sim.air import Air
+from twin.sim.clock import Clock
+from twin.sim.recorder import Recorder
+from twin.sim.station import BaseStation
+from twin.sim.terminals import Terminals
+from twin.sim.uplink import Uplink
+from twin.streams import stream
+
+
+@dataclass
+class Task:
+    """A unit, and where its results go."""
+
+    unit: Unit
+    id: str
+    folder: RunFolder
+    schemas: dict[str, pa.Schema]
+    cache: Path
+
+    def run(self) -> None:
+        unit, scenario = self.unit, self.unit.point.scenario
+        constants = {"policy": unit.name, "seed": unit.seed, **unit.point.values}
+        log = UnitLog(
+            self.folder, self.id, self.schemas, constants, scenario.ues.count, scenario.slot_ms
+        )
+        with threadpool_limits(1):
+            policy = simulate(
+                scenario, unit.policy, unit.seed, log, [self.folder.models, self.cache]
+            )
+        label = re.sub(r"[^\w-]", "_", unit.name, flags=re.ASCII)
+        path = self.folder.models / f"{self.id}-online-{label}-seed{unit.seed}.safetensors"
+        policy.belief.save(path, origin(scenario, unit.seed))
+
+
+def started(
+    scenario: Scenario, policy: Policy, seed: int, model_folders: Sequence[Path] = ()
+) -> tuple[Policy, Context]:
+    """A fresh copy of a policy with its parts started, and the cell as it sees it."""
+    policy, cell = policy.model_copy(deep=True), policy.own_cell(scenario.cell)
+    pilots = pilot_matrix(cell)
+    pilots.flags.writeable = False
+    facts = (
+        cell,
+        scenario.feedback,
+        scenario.ues.count,
+        scenario.slots,
+        scenario.slot_s,
+        pilots,
+        port_layout(cell),
+    )
+    for key, part in policy.parts().items():
+        context = Context(*facts, partial(stream, seed, "policy", key), model_folders)
+        part.start(context)
+    return policy, context
+
+
+def simulate(
+    scenario: Scenario, policy: Policy, seed: int, log: UnitLog, model_folders: Sequence[Path] = ()
+) -> Policy:
+    """Run a policy through a fitted scenario, and return its parts as they end up."""
+    policy, context = started(scenario, policy, seed, model_folders)
+    clock, belief = Clock(), policy.belief
+    air = Air(
+        clock, scenario, partial(stream, seed), [belief] if isinstance(belief, Oracle) else []
+    )
+    terminals = Terminals(clock, context, air, policy.estimator)
+    station = BaseStation(clock, context, policy)
+    recorder = Recorder(clock, scenario, air, log, [*policy.parts().values(), air.playback.model])
+    reports = Uplink(clock, scenario.feedback.delay_slots, station.receive)
+    acknowledgements = Uplink(clock, station.lead_slots, policy.scheduler.observe)
+
+    recorder.on_job(None, 0, belief.pretraining())
+    clock.process(air.advance())
+    clock.process(recorder.script())
+    clock.process(terminals.report(station.plan_for, reports))
+    if type(belief).next_job is not Belief.next_job:
+        clock.process(station.retrain(recorder.on_job, recorder.on_swap))
+    clock.process(station.serve())
+    clock.process(recorder.record(station, terminals, acknowledgements))
+    clock.run_slots(scenario.slots)
+    return policy

@@ -1,0 +1,135 @@
+"""Running tasks in this process, in local workers, or on a dask cluster.
+
+Each way yields (task, error) as tasks end, with an error of None for one that finished.
+"""
+
+import os
+import sys
+import threading
+import time
+import traceback
+from collections import deque
+from collections.abc import Generator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from functools import partial
+from typing import Any, Protocol
+
+import cloudpickle
+
+from twin.errors import InputError, PartError
+
+
+class Runnable(Protocol):
+    def run(self) -> None: ...
+
+
+Outcomes = Generator[tuple[Any, str | None], None, None]
+
+_ATTEMPTS = 3
+_ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+
+
+def in_this_process(tasks: Sequence[Runnable]) -> Outcomes:
+    for task in tasks:
+        yield task, _attempt(task)
+
+
+def _attempt(task: Runnable) -> str | None:
+    try:
+        task.run()
+    except (InputError, PartError) as error:
+        return str(error)
+    except Exception as error:  # a plug-in may raise anything, and the other units must go on
+        # SimPy raises a copy, and the original has the traceback that leads to the fault.
+        first = error.__cause__ if type(error.__cause__) is type(error) else error
+        return "".join(traceback.format_exception(first, limit=-4)).rstrip()
+    return None
+
+
+def _unpack_and_attempt(folders: Sequence[str], packed: bytes) -> str | None:
+    """Plug-in modules must be importable before the task that names them is unpacked."""
+    sys.path.extend(folder for folder in folders if folder not in sys.path)
+    return _attempt(cloudpickle.loads(packed))
+
+
+def _end_with_parent(parent: int) -> None:
+    """Keep a worker from writing on into the folder of a run that was killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def in_local_workers(tasks: Sequence[Runnable], folders: Sequence[str], jobs: int) -> Outcomes:
+    """Each worker is a pool of its own, so that one that dies takes no other's task with it."""
+    from loky import BrokenProcessPool, ProcessPoolExecutor
+
+    new_worker = partial(
+        ProcessPoolExecutor,
+        1,
+        initializer=_end_with_parent,
+        initargs=(os.getpid(),),
+        env=_ONE_THREAD,
+    )
+    waiting, idle = deque((task, 1) for task in tasks), [new_worker() for _ in range(jobs)]
+    running: dict[Future[str | None], tuple[Any, Runnable, int]] = {}
+    try:
+        while waiting or running:
+            while waiting and idle:
+                (task, attempt), worker = waiting.popleft(), idle.pop()
+                try:
+                    future = worker.submit(_unpack_and_attempt, folders, cloudpickle.dumps(task))
+                except BrokenProcessPool:  # it died while idle
+                    waiting.appendleft((task, attempt))
+                    idle.append(new_worker())
+                else:
+                    running[future] = worker, task, attempt
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                worker, task, attempt = running.pop(future)
+                died = isinstance(future.exception(), BrokenProcessPool)
+                idle.append(new_worker() if died else worker)
+                if died and attempt < _ATTEMPTS:
+                    waiting.appendleft((task, attempt + 1))
+                else:
+                    yield task, _outcome(future)
+    finally:
+        for worker in [*idle, *(worker for worker, _, _ in running.values())]:
+            worker.shutdown(kill_workers=True)
+
+
+def _outcome(future: Any) -> str | None:
+    try:
+        return future.result()
+    except Exception as error:  # whatever a pool or a cluster raises about a lost worker
+        return f"its worker died or could not load it: {type(error).__name__}: {error}"
+
+
+def connect(address: str) -> Any:
+    """A client of the dask scheduler at this address."""
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("--cluster needs dask: install twin with its [cluster] extra") from None
+    try:
+        return Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"--cluster: no dask scheduler answers at {address}: {error}") from None
+
+
+def on_cluster(tasks: Sequence[Runnable], folders: Sequence[str], client: Any) -> Outcomes:
+    """Dask itself runs a task again when its worker dies."""
+    from distributed import as_completed
+
+    futures = {
+        client.submit(
+            _unpack_and_attempt, folders, cloudpickle.dumps(task), pure=False, priority=-place
+        ): task
+        for place, task in enumerate(tasks)
+    }
+    for future in as_completed(futures, loop=client.loop):
+        task, error = futures.pop(future), _outcome(future)
+        future.release()  # or dask would run it again if the worker that holds its result died
+        yield task, error
