@@ -141,7 +141,7 @@ class Site2016(Site):
 
 
 def nineteen_site_drop(model, seed, ues, site_class):
-    """One static drop at 6 GHz: each UE's large-scale coupling gain, and its serving link's rays."""
+    """One static drop at 6 GHz: each UE's coupling gains, and its serving link's spreads."""
     rng, (centres, shifts) = stream(seed, "drop"), hexagonal_sites(SITE_DISTANCE_M[model])
     reach = 3 * SITE_DISTANCE_M[model]
     points = rng.uniform(-reach, reach, (ues * 4, 2)) @ [1, 1j]

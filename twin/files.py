@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +23,13 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def check_room(path: Path, size: int) -> None:
+    """Refuse a file that the disk cannot hold, before any of it is made."""
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if size > (free := shutil.disk_usage(folder).free):
+        raise InputError(f"{path} would take {size / 1e9:.1f} GB, but {free / 1e9:.1f} GB are free")
 
 
 def read_text(path: Path, limit_mb: int) -> str:

@@ -151,7 +151,7 @@ class PolicyPart(Part):
     """What the five parts have in common."""
 
     def fit(self, world: "World") -> None:
-        """Before any work: fill in settings from the scenario's. Raise `InputError` if they clash."""
+        """Before any work: fill in settings from the world's, or raise `InputError`."""
 
     def start(self, context: Context) -> None:
         """Set up for a run. All randomness must come from `context.streams`."""

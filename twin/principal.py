@@ -70,7 +70,7 @@ def _power_iteration(real: Any, imag: Any, first: int) -> tuple[Any, Any, float]
                 re += real[a, b] * x[b] - imag[a, b] * y[b]
                 im += real[a, b] * y[b] + imag[a, b] * x[b]
             next_x[a], next_y[a] = re, im
-            value += re * re + im * im
+            value += float(re * re + im * im)
         value = np.sqrt(value)
         scale, change = np.float32(1 / value), np.float32(0)
         for a in range(size):

@@ -6,7 +6,6 @@ import reprlib
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any, ClassVar, Literal, Self, get_args, get_origin
@@ -50,7 +49,7 @@ class Settings(BaseModel):
             name = names.get(str(key).lower())
             if name is None:
                 raise KeyProblem(key, f"unknown key; {suggest(str(key), cls.model_fields)}")
-            matched[name] = _plain(value, _choices(cls.model_fields[name].annotation))
+            matched[name] = _plain(value, cls.model_fields[name].annotation)
         return matched
 
     @classmethod
@@ -90,22 +89,23 @@ def describe(error: ValidationError) -> str:
 _UNION_LABEL = re.compile(r"constrained-|\w*\[.*\]$")
 
 
-@cache
 def _choices(annotation: Any) -> dict[str, str]:
     if get_origin(annotation) is Literal:
         return {word.lower(): word for word in get_args(annotation) if isinstance(word, str)}
     return {k: v for inner in get_args(annotation) for k, v in _choices(inner).items()}
 
 
-def _plain(value: Any, choices: dict[str, str]) -> Any:
+def _plain(value: Any, annotation: Any) -> Any:
     """A value as TOML would give it, and spelt as the choice that it stands for."""
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     if isinstance(value, list | tuple):
-        return [_plain(item, choices) for item in value]
+        return [_plain(item, annotation) for item in value]
     if isinstance(value, Path):
         return str(value)
-    return choices.get(value.strip().lower(), value) if isinstance(value, str) else value
+    return (
+        _choices(annotation).get(value.strip().lower(), value) if isinstance(value, str) else value
+    )
 
 
 class Part(Settings):
@@ -201,13 +201,27 @@ class OneOf:
     def document(self, part: Part) -> dict[str, Any]:
         """The table from which `build` makes this part again."""
         cls = type(part)
-        names = [name for name, known in self.built_in.items() if known is cls]
-        name = names[0] if names else f"{cls.__module__}:{cls.__qualname__}"
+        name = self.names().get(cls, [f"{cls.__module__}:{cls.__qualname__}"])[0]
         return {self.key: name} | part.document()
 
     def __get_pydantic_core_schema__(self, _source: Any, _handler: Any) -> Any:
         dump = core_schema.plain_serializer_function_ser_schema(self.document)
         return core_schema.no_info_plain_validator_function(self.build, serialization=dump)
+
+    def __get_pydantic_json_schema__(self, _schema: Any, _handler: Any) -> dict[str, Any]:
+        plug_in = {"type": "string", "pattern": ".+:.+", "description": "module:Class"}
+        tables = []
+        for cls, names in self.names().items():
+            table = cls.model_json_schema()
+            table["properties"][self.key] = {"enum": names}
+            tables.append(table)
+        own = {"type": "object", "properties": {self.key: plug_in}, "required": [self.key]}
+        return {"anyOf": [{"enum": list(self.built_in)}, plug_in, *tables, own]}
+
+    def names(self) -> dict[type[Part], list[str]]:
+        """The names of each built-in class."""
+        known = self.built_in
+        return {cls: [name for name in known if known[name] is cls] for cls in known.values()}
 
 
 def _import_class(name: str, key: str) -> Any:

@@ -1,6 +1,7 @@
 """Beliefs that rest on each UE's latest report."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from pydantic import Field
@@ -53,7 +54,7 @@ class LatestReports:
         ]
         if self.pilots.ndim == 3:
             scaled = scaled @ self.pilots.swapaxes(1, 2)
-        facts = {
+        facts: dict[str, Any] = {
             "basis": basis,
             "age_slots": request.slot - self.slot,
             "model_version": model_version,

@@ -56,12 +56,14 @@ class Cvae(Sampling, Recipe):
         model = Model.load(Path(self.model_path))
         if model.facts["scheme"] != self.scheme:
             raise InputError(
-                f"{self.model_path} holds an {model.facts['scheme']} model, not an {self.scheme} one"
+                f"{self.model_path} holds an {model.facts['scheme']} model, not an "
+                f"{self.scheme} one"
             )
         theirs = np.array(model.facts["pilots"], np.float32).view(np.complex64)
         if theirs.shape != pilots.shape or not np.allclose(theirs, pilots, atol=1e-5):
             raise InputError(
-                f"{self.model_path} was trained for other pilots; its cell had {model.facts['cell']}"
+                f"{self.model_path} was trained for other pilots; its cell had "
+                f"{model.facts['cell']}"
             )
         return model
 

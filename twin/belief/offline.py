@@ -96,7 +96,7 @@ class OfflineCvae(Cvae):
         context, world = self._context, World.parse(self.simulator).fitted()
         codebooks: list[nr.Codebook] = [nr.Type1(*context.layout)]
         if self.labels == "type2":
-            codebooks.append(nr.Type2(*context.layout, min(context.cell.ports // 2, 4)))
+            codebooks.append(nr.Type2(*context.layout))
         drops, rng = self.drops if world.channel.random else 1, stream("offline labels", self.seed)
         share = min(self.points / (drops * world.slots * world.ues.count), 1)
         tables = []

@@ -20,5 +20,5 @@ class Oracle(Belief):
         """Reports tell it nothing new."""
 
     def estimate(self, request: Request) -> Estimate:
-        known = self._channel.any(axis=(1, 2))
-        return Estimate(known, self._channel, age_slots=np.zeros(len(known), int))
+        known = np.asarray(self._channel.any(axis=(1, 2)))
+        return Estimate(known, self._channel, age_slots=np.zeros(len(known), np.int64))

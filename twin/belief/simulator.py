@@ -15,7 +15,8 @@ def fitted_simulator(changes: dict[str, Any], world: World, points: int, drops: 
 
     A world from a file or a plug-in is replaced by UMa, since only its own slots could be had.
     """
-    ues = world.ues.document() | {"count": world.ues.count if world.ues.groups else _UES_IN_A_DROP}
+    ues = world.ues.document()
+    ues["count"] = world.ues.count if world.ues.groups else _UES_IN_A_DROP
     for group in [ues, *ues["groups"]]:
         for key in "position_m", "heading_deg":
             group.pop(key, None)

@@ -1,10 +1,10 @@
 from .cell import Cell as Cell
 from .cell import Panel as Panel
+from .events import Block as Block
 from .models import ChannelModel as ChannelModel
 from .rays import Rays as Rays
 from .site import Site as Site
 from .site import Terminal as Terminal
-from .events import Block as Block
 from .world import Playback as Playback
 from .world import World as World
 from .world import generate as generate

@@ -53,19 +53,23 @@ class UeEvent(Event):
     def ues(self, count: int) -> list[int]:
         return list(range(count)) if self.ue is None else sorted(set(np.ravel(self.ue).tolist()))
 
+    def cells(self, block: Block, during: Mask) -> tuple[Index, list[int]]:
+        """The index of these UEs, in some slots of a block."""
+        return np.flatnonzero(during)[:, None], self.ues(block.present.shape[1])
+
 
 class Join(UeEvent):
     """UEs appear. One whose first event of these two is `join` is absent until then."""
 
     def apply(self, block: Block, since_s: np.ndarray, streams: Streams) -> None:
-        block.present[np.ix_(since_s >= 0, self.ues(block.present.shape[1]))] = True
+        block.present[self.cells(block, since_s >= 0)] = True
 
 
 class Leave(UeEvent):
     """UEs fall silent and receive nothing."""
 
     def apply(self, block: Block, since_s: np.ndarray, streams: Streams) -> None:
-        block.present[np.ix_(since_s >= 0, self.ues(block.present.shape[1]))] = False
+        block.present[self.cells(block, since_s >= 0)] = False
 
 
 class Speed(UeEvent):
@@ -85,9 +89,7 @@ class Blockage(UeEvent):
 
     def apply(self, block: Block, since_s: np.ndarray, streams: Streams) -> None:
         during = (since_s >= 0) & (since_s < (self.duration_s or np.inf) - 1e-9)
-        block.channel[np.ix_(during, self.ues(block.present.shape[1]))] *= from_db(
-            -self.loss_db / 2
-        )
+        block.channel[self.cells(block, during)] *= from_db(-self.loss_db / 2)
 
 
 class NewEnvironment(Event):

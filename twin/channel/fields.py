@@ -68,4 +68,4 @@ def _mix(x: Keys) -> Keys:
     """The output function of the SplitMix64 generator."""
     x = (x ^ (x >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> 27)) * np.uint64(0x94D049BB133111EB)
-    return x ^ (x >> 31)
+    return x ^ (x >> np.uint64(31))

@@ -49,7 +49,8 @@ class Moving(ChannelModel):
         for _, event in world.timeline(Speed):
             if any(members[ue][0].track_path for ue in event.ues(count) if ue < count):
                 raise InputError("events: a UE on a track file cannot change speed; edit the file")
-        fastest = max(item.speed_kmh for item in [*groups, *(e for _, e in world.timeline(Speed))])
+        speeds = [event.speed_kmh for _, event in world.timeline(Speed)]
+        fastest = max(speeds + [group.speed_kmh for group in groups])
         if fastest * world.slots * world.slot_s / 3600 > _LONGEST_TRACK_KM:
             raise InputError(f"slots: a UE would travel past the limit of {_LONGEST_TRACK_KM} km")
 

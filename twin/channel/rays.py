@@ -56,7 +56,7 @@ class Rays:
         return np.abs(np.sin(self.zoa)) * np.stack([np.cos(self.aoa), np.sin(self.aoa)])
 
     def through(self, panel: Panel, bearing_deg: float = 0) -> tuple[Complex, Real]:
-        """Each ray's (pol, point, ray) gain at the panel's centre, and its (yz, point, ray) direction.
+        """The (pol, point, ray) gains at the panel's centre, and the (yz, point, ray) directions.
 
         The element at position p, in wavelengths, adds a phase of 2 pi p.direction to H.
         """

@@ -93,7 +93,7 @@ class Examples:
         return len(self.labels)
 
     def features(self) -> Real:
-        """(example, feature): the label, turned into phase with the coarse estimate, then the conditions."""
+        """(example, feature): the label, in phase with the coarse estimate, and the conditions."""
         overlap = (self.labels.conj() * self.coarse).sum(axis=1, keepdims=True)
         aligned = unit(self.labels.astype(complex)) * np.exp(1j * np.angle(overlap))
         return np.hstack([_pairs(aligned), conditions(self.coarse, self.snr)])

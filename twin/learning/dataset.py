@@ -7,9 +7,9 @@ import numpy as np
 from twin.arrays import Complex
 from twin.channel.world import Playback, World
 from twin.nr.codebook import Codebook
+from twin.nr.cqi import reported_snr
 from twin.nr.feedback import Feedback, choose_csi
 from twin.nr.sounding import PilotNoise
-from twin.nr.cqi import reported_snr
 from twin.streams import Streams
 
 Table = dict[str, np.ndarray]

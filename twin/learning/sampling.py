@@ -40,7 +40,7 @@ class Decoders:
     def sample(
         self, which: Index, coarse: Complex, snr: Real, count: int, rng: np.random.Generator
     ) -> Complex:
-        """(sample, ue, size) unit vectors, from each UE's decoder `which[ue]`; zero if that is -1."""
+        """(sample, ue, size) unit vectors from the decoders `which[ue]`; zero where that is -1."""
         latents = rng.standard_normal((len(which), count, self._architecture.latent), np.float32)
         out = np.zeros((count, *coarse.shape), np.complex64)
         networks = self._first, self._hidden, self._last, self._closes, self._architecture.anchored

@@ -41,7 +41,7 @@ def train(
     same_length = defaultdict(list)
     for k, each in enumerate(examples):
         same_length[-(-len(each) // recipe.batch)].append(k)
-    results = {}
+    results: dict[int, Trained] = {}
     with one_thread():
         for steps, members in same_length.items():
             weights = [(starts and starts[k]) or architecture.initial(rngs[k]) for k in members]
@@ -53,7 +53,7 @@ def train(
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Sums split over threads round differently, and results must not depend on the machine's load."""
+    """Sums split over threads round differently, and results must not depend on the cores."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -161,7 +161,7 @@ class _Stack:
 
 
 class Adam:
-    """Torch's fused Adam step without its `Optimizer` class, whose first use takes a second of imports."""
+    """Torch's fused Adam step without `Optimizer`, whose first use imports for a second."""
 
     def __init__(self, arrays: list[Tensor]) -> None:
         self._arrays = arrays

@@ -1,6 +1,6 @@
 """The manifest: what a run folder holds, and how far each unit got."""
 
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -33,6 +33,8 @@ class UnitRecord(BaseModel):
     key: str
     """A hash of everything that shapes its rows."""
     policy: str
+    settings: str
+    """A hash of the policy's settings and plug-ins."""
     belief: str
     seed: int
     point: int

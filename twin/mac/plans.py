@@ -50,8 +50,9 @@ class Periodic(Planner):
         self._pilots, self._everyone = context.pilots, np.ones(context.ues, bool)
         self._type1 = nr.Type1(*context.layout, self.type1_mode)
         if "type2" in self.codebooks():
-            settings = self.type2_beams or 2, self.type2_psk, self.type2_subband_amplitude
-            self._type2 = nr.Type2(*context.layout, *settings)
+            self._type2 = nr.Type2(
+                *context.layout, self.type2_beams, self.type2_psk, self.type2_subband_amplitude
+            )
 
     def plan(self, slot: int, latest: Decision | None) -> Plan:
         due: list[Codebook] = []

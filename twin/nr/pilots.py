@@ -33,7 +33,8 @@ def port_layout(cell: Cell) -> tuple[int, int]:
         if fits and cell.port_layout in (None, [n1, n2]):
             return n1, n2
     raise InputError(
-        f"cell.ports: {cell.ports} ports as (N1, N2) = {cell.port_layout or standard} do not divide "
+        f"cell.ports: {cell.ports} ports as (N1, N2) = {cell.port_layout or standard} do not "
+        "divide "
         f"{cell.columns} columns x {cell.rows} rows x {cell.polarisations} polarisations; "
         "2 N1 must divide columns x polarisations, and N2 the rows"
     )

@@ -57,8 +57,14 @@ class Type2(BeamCombination):
     name = "type2"
 
     def __init__(
-        self, n1: int, n2: int, beams: int = 4, psk: int = 8, subband_amplitude: bool = False
+        self,
+        n1: int,
+        n2: int,
+        beams: int | None = None,
+        psk: int = 8,
+        subband_amplitude: bool = False,
     ) -> None:
+        beams = beams or min(n1 * n2, 4)
         super().__init__(n1, n2, beams)
         if beams > 4 or psk not in (4, 8):
             raise ValueError(f"Type II has 2 to 4 beams and 4 or 8 phases, not {beams} and {psk}")

@@ -48,25 +48,22 @@ def rzf(channel: Complex, noise_power: PerUe, *, weights: PerUe = 1.0) -> Comple
 def ezf(channel: Complex, noise_power: PerUe, *, weights: PerUe = 1.0) -> Complex:
     """Eigen zero forcing with weighted water-filling. `channel` holds principal components.
 
-    Where nulls are impossible (equal channels, too many UEs) it gives the least-squares answer.
+    UEs that water-filling leaves dry are dropped one by one, and need no null. So are those whose
+    nulls are impossible, as with equal channels or more UEs than antennas.
     """
-    rows = channel.conj() * inverse_noise(noise_power, len(channel))[:, None]
-    directions = unit(np.linalg.pinv(unit(rows), rtol=1e-4), axis=0)
-    gains = power(np.einsum("ua,au->u", rows, directions))
-    shares = _water_fill(gains, np.full(len(gains), weights, np.float64))
-    return (directions * np.sqrt(shares)).astype(np.complex64)
-
-
-def _water_fill(gains: Real, weights: Real) -> Real:
-    """Powers that sum to 1 and maximise the sum of weight * log(1 + power * gain)."""
-    shares = np.zeros(len(gains))
-    served = np.flatnonzero(gains * weights > 0)
-    while len(served) > 1:
-        floor = 1 / gains[served]
-        depth = weights[served] * (1 + floor.sum()) / weights[served].sum() - floor
-        if (depth > 0).all():
-            shares[served] = depth / depth.sum()
-            return shares
-        served = np.delete(served, depth.argmin())
-    shares[served] = 1
-    return shares
+    ues, antennas = channel.shape
+    columns = channel.T * inverse_noise(noise_power, ues)
+    norms, weights = power(columns).sum(axis=0), np.full(ues, weights, np.float64)
+    precoder, served = np.zeros((antennas, ues), np.complex64), np.flatnonzero(norms * weights > 0)
+    directions = unit(columns, axis=0)
+    while len(served):
+        own, worth = directions[:, served], weights[served]
+        inverse = np.linalg.inv(own.conj().T @ own + 1e-12 * np.eye(len(served)))
+        floor = inverse.diagonal().real / norms[served]  # one over each UE's gain
+        depth = worth * (1 + floor.sum()) / worth.sum() - floor
+        if len(served) == 1 or (depth.min() > 0 and inverse.real.max() < 1e9):
+            shares = depth / depth.sum() if len(served) > 1 else 1
+            precoder[:, served] = unit(own @ inverse, axis=0) * np.sqrt(shares)
+            break
+        served = np.delete(served, (floor / worth).argmax())
+    return precoder

@@ -1,6 +1,7 @@
 """The precoders as parts of a policy."""
 
 from abc import abstractmethod
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
@@ -69,13 +70,16 @@ class StochasticWmmse(PerSubband):
 
     rho: float = Field(0.01, ge=0, le=1e6)
     """Weight of the pull towards the previous step."""
+    start_from: Literal["wmmse", "rzf"] = "wmmse"
+    """The precoder, on the principal components, that the steps start from."""
 
     def solve(
         self, principal: Complex, samples: Complex | None, noise: Real, weights: Real
     ) -> Complex:
         if samples is None:
             return precoding.wmmse(principal, noise, weights=weights)
-        start = precoding.start_point(principal, noise, weights)
+        first = precoding.wmmse if self.start_from == "wmmse" else precoding.start_point
+        start = first(principal, noise, weights=weights)
         return precoding.stochastic_wmmse(
             samples, noise, weights=weights, start=start, rho=self.rho
         )

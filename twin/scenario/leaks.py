@@ -45,8 +45,10 @@ def _check_saved(where: str, model: Model, world: World, seeds: Sequence[int]) -
             and seen["end_slot"] > scored["end_slot"] - world.slots
         ):
             raise InputError(
-                f"{where}.model_path: this model learned from the channel that seed {seed} is scored "
-                f"on, up to slot {seen['end_slot']}; use another seed, or a later channel.first_slot"
+                f"{where}.model_path: this model learned from the channel that seed {seed} is "
+                "scored "
+                f"on, up to slot {seen['end_slot']}; use another seed, or a later "
+                "channel.first_slot"
             )
 
 

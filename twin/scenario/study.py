@@ -44,13 +44,15 @@ class Unit:
         return self.point.scenario.policies[self.name]
 
     @cached_property
+    def settings_hash(self) -> str:
+        code = [part.code_hash() for part in self.policy.parts().values()]
+        return digest([by_content(self.policy.document()), code])
+
+    @cached_property
     def key(self) -> str:
         """A hash of everything that shapes this unit's rows."""
-        code = [part.code_hash() for part in self.policy.parts().values()]
-        settings = by_content(self.policy.document())
-        return digest(
-            [self.point.world_hash, self.point.values, self.name, settings, code, self.seed]
-        )
+        point = self.point
+        return digest([point.world_hash, point.values, self.name, self.settings_hash, self.seed])
 
 
 @dataclass

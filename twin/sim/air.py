@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from twin.belief.oracle import Oracle
 from twin.channel.world import Playback
 from twin.nr.sounding import PilotNoise
@@ -9,11 +11,9 @@ from twin.scenario.schema import Scenario
 from twin.sim.clock import Clock, Phase, Process
 from twin.streams import Streams
 
-import numpy as np
-
 
 class Air:
-    """This slot's `channel`, who is `present`, their pilot `noise`, and whose reports get `lost`."""
+    """This slot's `channel`, who is `present`, the pilots' `noise`, and whose report is `lost`."""
 
     def __init__(
         self, clock: Clock, scenario: Scenario, streams: Streams, oracles: Sequence[Oracle]

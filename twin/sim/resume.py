@@ -51,6 +51,7 @@ def plan_manifest(
             id=kept[key].id if key in kept else f"{number:05d}-{key[:8]}",
             key=key,
             policy=unit.name,
+            settings=unit.settings_hash,
             belief=PARTS["belief"].document(unit.policy.belief)["kind"],
             seed=unit.seed,
             point=places[id(unit.point)],

@@ -66,7 +66,7 @@ def execute(
 
 
 def _slowest_first(tasks: list[Task]) -> list[Task]:
-    """Start on each offline model at once, and leave until last the units that would wait for it."""
+    """Start on each offline model at once, and put last the units that would wait for it."""
     seen, ranks = set(), []
     for task in tasks:
         parts = task.unit.policy.parts().values()

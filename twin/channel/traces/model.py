@@ -73,7 +73,8 @@ class Trace(ChannelModel, TraceFile):
             if measured.min() > 1e-2:
                 raise InputError(
                     f"cell.snr_db: missing; {self.path} has a mean gain of "
-                    f"{10 * np.log10(measured.mean()):.0f} dB, so it holds no path loss for a link budget"
+                    f"{10 * np.log10(measured.mean()):.0f} dB, so it holds no path loss for a "
+                    "link budget"
                 )
         elif self.mean_power is None:
             self.mean_power = measured.tolist()

@@ -65,7 +65,7 @@ class TraceReader:
         reverse = self._layout.reverse if settings.reverse is None else settings.reverse
         sizes = {"pol": panel.polarisations, "column": panel.columns, "row": panel.rows}
         index = np.arange(panel.antennas).reshape([sizes[name] for name in order])
-        index = np.flip(index, [order.index(name) for name in set(reverse)])
+        index = np.flip(index, tuple(order.index(name) for name in set(reverse)))
         index = index.transpose([order.index(name) for name in OWN_LAYOUT.antenna_order])
         values = values.take(index.ravel(), axis=-1)
         return values.conj() if settings.convention == "Hx" else values
@@ -138,7 +138,8 @@ class TraceReader:
         if sizes.get("antenna", 1) != panel.antennas:
             raise self._problem(
                 "channel.axes",
-                f"{self._name} reads as ({reading_as}), but the cell has {panel.antennas} antennas; "
+                f"{self._name} reads as ({reading_as}), but the cell has {panel.antennas} "
+                "antennas; "
                 "set channel.axes or channel.layout, or cell.columns, rows and polarisations",
             )
         if not settings.axes and not settings.layout and sizes["ue"] > sizes["slot"]:

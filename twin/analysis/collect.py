@@ -1,0 +1,119 @@
+"""Sorting the finished units of some runs into worlds, within which policies may be paired."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from twin.analysis.digest import Digest, digest_unit, read_columns
+from twin.analysis.run import Run
+from twin.arrays import Real
+from twin.errors import InputError
+from twin.logs.manifest import PointRecord, UnitRecord
+
+
+@dataclass
+class Result:
+    """One finished unit."""
+
+    run: Run
+    record: UnitRecord
+    parts: dict[str, list[Path]]
+    digest: Digest = field(init=False)
+
+    @cached_property
+    def training(self) -> list[dict[str, Any]]:
+        return self.rows("training")
+
+    def rows(self, dataset: str) -> list[dict[str, Any]]:
+        """Its rows of one of the small datasets."""
+        return [row for path in self.parts[dataset] for row in read_columns(path, None).to_pylist()]
+
+
+@dataclass
+class Series:
+    """One policy in one world, by seed."""
+
+    name: str
+    belief: str
+    results: dict[int, Result] = field(default_factory=dict)
+
+    def sum_rates(self, seeds: Sequence[int] | None = None) -> Real:
+        """(seed, slot)."""
+        return np.stack([self.results[seed].digest.sum_rate for seed in seeds or self.results])
+
+    def shared_seeds(self, other: "Series") -> list[int]:
+        return [seed for seed in self.results if seed in other.results]
+
+
+@dataclass
+class Group:
+    """The policies that ran in one world."""
+
+    point: PointRecord
+    keys: dict[str, Any]
+    """What tells it from the other groups: swept values, and perhaps the run."""
+    series: dict[str, Series] = field(default_factory=dict)
+
+    @property
+    def label(self) -> str:
+        return ", ".join(f"{key} = {value}" for key, value in self.keys.items())
+
+    @property
+    def slot_s(self) -> float:
+        return self.point.slot_ms / 1000
+
+
+def collect(runs: Sequence[Run]) -> list[Group]:
+    """Read the runs once. A policy whose settings differ between runs gets its run's name too."""
+    runs = list({run.path: run for run in runs}.values())
+    names = Counter(run.path.name for run in runs)
+    groups: dict[Any, Group] = {}
+    first_run: dict[Any, str] = {}
+    for run in runs:
+        run_name = run.path.name if names[run.path.name] == 1 else str(run.path)
+        parts = {dataset: run.folder.parts(dataset) for dataset in ("slots", "training", "beams")}
+        for record in run.manifest.units:
+            if not record.finished:
+                continue
+            point = run.manifest.points[record.point]
+            world = point.world, tuple(point.values.items())
+            group = groups.setdefault(world, Group(point, dict(point.values)))
+            first_run.setdefault(world, run_name)
+            name, known = record.policy, group.series.get(record.policy)
+            if known and next(iter(known.results.values())).record.settings != record.settings:
+                name = f"{name} ({run_name})"
+            series = group.series.setdefault(name, Series(name, record.belief))
+            own_parts = {dataset: found[record.id] for dataset, found in parts.items()}
+            series.results.setdefault(record.seed, Result(run, record, own_parts))
+    if not groups:
+        raise InputError(
+            f"no unit of {', '.join(str(run.path) for run in runs)} has finished; run it again "
+            "to resume"
+        )
+    if len({values for _, values in groups}) < len(groups):
+        for world, group in groups.items():
+            group.keys = {"run": first_run[world]} | group.keys
+    _digest_all(list(groups.values()))
+    return list(groups.values())
+
+
+def _digest_all(groups: list[Group]) -> None:
+    def fill(point: PointRecord, result: Result) -> None:
+        label = f"{result.run.path}: {result.record.policy}, seed {result.record.seed},"
+        result.digest = digest_unit(result.parts["slots"], point.slots, point.ues, label)
+
+    work = [
+        (g.point, result)
+        for g in groups
+        for s in g.series.values()
+        for result in s.results.values()
+    ]
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
+        list(pool.map(fill, *zip(*work, strict=True)))

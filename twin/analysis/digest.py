@@ -1,0 +1,101 @@
+"""One pass over a unit's part files, keeping only what the statistics and figures need."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from twin.arrays import Index, Real
+from twin.errors import InputError
+
+BINS = 64
+"""A run is cut into this many stretches of time, for resampling and the heat map."""
+ANGLE_STEP_DEG = 0.25
+ANGLES_DEG = np.arange(0, 90.1, ANGLE_STEP_DEG)
+RATE_STEP = 1 / 32
+RATES = np.arange(0, 32, RATE_STEP)
+COLUMNS = ["rate", "angle_deg", "feedback_bits", "present", "cqi"]
+
+
+@dataclass
+class Totals:
+    """Sums over stretches of time, which lie along the first axis."""
+
+    slots: Real
+    rates: Real
+    """(stretch, ue)."""
+    present: Real
+    """(stretch, ue): slots in which the UE was there."""
+    bits: Real
+    angles: Real
+    """(stretch, angle): how often the angle was nearest to each of ANGLES_DEG."""
+
+    def weighted(self, weights: Real) -> "Totals":
+        """New stretches, each a weighted sum of the old, from (new, old) weights."""
+        return Totals(**{name: weights @ values for name, values in vars(self).items()})
+
+
+@dataclass
+class Digest:
+    """What is kept of one unit."""
+
+    sum_rate: Real
+    """(slot,)."""
+    totals: Totals
+    rate_counts: Index
+    """How often a present UE's rate in a slot lay just above each of RATES."""
+    cqi_reports: int
+    cqi_saturated: int
+
+
+def bin_edges(slots: int) -> Index:
+    """The first slot of each stretch, and the end."""
+    bins = min(BINS, slots)
+    return np.arange(bins + 1) * slots // bins
+
+
+def read_columns(path: Path, columns: Sequence[str] | None) -> pa.Table:
+    """Some columns of one part file."""
+    try:
+        with pq.ParquetFile(path, pre_buffer=False) as file:
+            return file.read(columns, use_threads=False)
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"{path} is damaged ({error}); run again with --overwrite") from None
+
+
+def digest_unit(paths: Sequence[Path], slots: int, ues: int, label: str) -> Digest:
+    """Reduce a finished unit's rows, which are in order of slot and then UE."""
+    edges = bin_edges(slots)
+    bins, nowhere = len(edges) - 1, len(ANGLES_DEG)
+    sum_rate, bits = np.empty(slots, np.float32), np.zeros(bins)
+    rates, present = np.zeros((2, bins, ues))
+    angles, rate_counts = np.zeros((bins, nowhere + 1), np.float32), np.zeros(len(RATES), np.int64)
+    first = reports = saturated = 0
+    for path in paths:
+        table = read_columns(path, COLUMNS)
+        last = first + len(table) // ues
+        if len(table) % ues or last > slots:
+            raise InputError(f"{path} does not belong to this run")
+        rate, angle, sent, there = (table[name].to_numpy().reshape(-1, ues) for name in COLUMNS[:4])
+        cqi = table["cqi"].drop_null().to_numpy()
+        reports, saturated = reports + len(cqi), saturated + int(np.count_nonzero(cqi == 15))
+        sum_rate[first:last] = rate @ np.ones(ues)
+        levels = np.minimum(rate * (1 / RATE_STEP), len(RATES) - 1).astype(np.intp)
+        rate_counts += np.bincount(levels.ravel(), minlength=len(RATES))
+        rate_counts[0] -= there.size - np.count_nonzero(there)
+        nearest = np.fmin(angle * (1 / ANGLE_STEP_DEG) + 0.5, nowhere).astype(np.intp)
+        low, high = edges.searchsorted([first, last - 1], side="right") - 1
+        starts = np.maximum(edges[low : high + 1] - first, 0)
+        rates[low : high + 1] += np.add.reduceat(rate, starts)
+        present[low : high + 1] += np.add.reduceat(there, starts, dtype=np.int32)
+        bits[low : high + 1] += np.add.reduceat(sent.ravel(), starts * ues, dtype=np.int64)
+        for k, piece in enumerate(np.split(nearest, starts[1:])):
+            angles[low + k] += np.bincount(piece.ravel(), minlength=nowhere + 1)
+        first = last
+    if first < slots:
+        raise InputError(f"{label} has {first} of its {slots} slots; part files are missing")
+    totals = Totals(np.diff(edges).astype(float), rates, present, bits, angles[:, :-1])
+    return Digest(sum_rate, totals, rate_counts, reports, saturated)

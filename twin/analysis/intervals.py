@@ -1,0 +1,42 @@
+"""95% intervals: Student's t over seeds, or a block bootstrap over the time of one drop."""
+
+from functools import cache
+
+import numpy as np
+from scipy.special import stdtrit
+
+from twin.arrays import Real
+from twin.streams import stream
+
+_BLOCKS = 8
+_RESAMPLES = 400
+
+
+def over_seeds(values: Real) -> Real:
+    """The half-width for the mean along the first axis, whose entries are independent."""
+    count = len(values)
+    return stdtrit(count - 1, 0.975) * values.std(axis=0, ddof=1) / count**0.5
+
+
+@cache
+def resampling_weights(stretches: int) -> Real:
+    """How often each stretch of time enters each resample of a circular block bootstrap.
+
+    Row 0 is the run itself. A block is an eighth of the run, because a moving UE's rate stays
+    correlated for tens of metres, far longer than its fading suggests.
+    """
+    length = max(stretches // _BLOCKS, 1)
+    starts = stream("bootstrap").integers(stretches, size=(_RESAMPLES, -(-stretches // length), 1))
+    drawn = (starts + np.arange(length)).reshape(_RESAMPLES, -1)[:, :stretches] % stretches
+    counts = [np.bincount(row, minlength=stretches) for row in drawn]
+    return np.array([np.ones(stretches), *counts], np.float32)
+
+
+def over_blocks(values: Real, stretches: int) -> float:
+    """The half-width for a statistic, from its value on each row of `resampling_weights`."""
+    resampled = values[1:][np.isfinite(values[1:])]
+    if stretches < _BLOCKS or len(resampled) < 2:
+        return np.nan
+    # So few blocks understate the variance and leave it uncertain; overlapping ones are worth 1.5.
+    spread = resampled.std() * (_BLOCKS / (_BLOCKS - 1)) ** 0.5
+    return float(stdtrit(1.5 * (_BLOCKS - 1), 0.975) * spread)

@@ -1,0 +1,99 @@
+"use strict";
+const data = JSON.parse(document.getElementById("frames").textContent);
+const slider = document.getElementById("time");
+const button = document.getElementById("play");
+const SIZE = 560, TRAIL = 12;
+
+const places = data.places.filter(Boolean);
+const reach = Math.max(1, ...places.map(([x, y]) => Math.hypot(x, y)));
+const behind = places.some(([x]) => x < -0.1 * reach);
+const origin = [behind ? SIZE / 2 : SIZE * 0.25, SIZE / 2];
+const radius = SIZE / 2 - 26;
+const pixel = ([x, y]) => [origin[0] + x * radius / reach, origin[1] - y * radius / reach];
+const ueColour = (ue, alpha) => `hsla(${ue * 137.5}, 70%, 40%, ${alpha})`;
+
+const panels = data.policies.map((policy) => {
+  const figure = document.createElement("figure");
+  const caption = figure.appendChild(document.createElement("figcaption"));
+  const canvas = figure.appendChild(document.createElement("canvas"));
+  canvas.width = canvas.height = SIZE;
+  caption.style.borderColor = policy.colour;
+  document.getElementById("maps").append(figure);
+  const levels = Uint8Array.from(atob(policy.patterns), (letter) => letter.charCodeAt(0));
+  const peak = levels.reduce((a, b) => Math.max(a, b), 1);
+  return { policy, caption, levels, peak, pen: canvas.getContext("2d") };
+});
+
+function outline(pen, points) {
+  pen.beginPath();
+  points.forEach(([x, y]) => pen.lineTo(x, y));
+}
+
+function drawGround(pen) {
+  pen.clearRect(0, 0, SIZE, SIZE);
+  pen.font = "20px sans-serif";
+  pen.lineWidth = 2;
+  pen.strokeStyle = "#ddd";
+  pen.fillStyle = "#555";
+  const span = behind ? Math.PI : Math.PI / 2;
+  for (const share of [0.5, 1]) {
+    pen.beginPath();
+    pen.arc(...origin, share * radius, -span, span);
+    pen.stroke();
+  }
+  if (data.mapped) pen.fillText(`${reach.toFixed(0)} m`, origin[0] - 66, origin[1] - radius + 6);
+  pen.fillRect(origin[0] - 8, origin[1] - 14, 8, 28);
+}
+
+function drawBeam({ pen, levels, peak }, row, ue) {
+  const count = levels.length / data.places.length;
+  outline(pen, Array.from(levels.subarray(row * count, (row + 1) * count), (level, k) => {
+    const azimuth = Math.PI * (k / (count - 1) - 0.5), length = reach * level / peak;
+    return pixel([length * Math.cos(azimuth), length * Math.sin(azimuth)]);
+  }));
+  pen.fillStyle = ueColour(ue, 0.15);
+  pen.strokeStyle = ueColour(ue, 0.8);
+  pen.fill();
+  pen.stroke();
+}
+
+function drawUe({ pen, policy }, frame, ue) {
+  const row = frame * data.ues + ue;
+  if (!data.places[row]) return;
+  const trail = [];
+  for (let past = Math.max(frame - TRAIL, 0); data.mapped && past <= frame; past++) {
+    trail.push(data.places[past * data.ues + ue]);
+  }
+  outline(pen, trail.filter(Boolean).map(pixel));
+  pen.strokeStyle = ueColour(ue, 0.35);
+  pen.stroke();
+  const [x, y] = pixel(data.places[row]), size = 4 + 5 * Math.sqrt(policy.rates[row]);
+  pen.beginPath();
+  pen.arc(x, y, size, 0, 2 * Math.PI);
+  pen.fillStyle = ueColour(ue, 1);
+  pen.fill();
+  pen.fillText(ue, x + size + 3, y + 7);
+}
+
+function draw() {
+  const frame = Number(slider.value);
+  document.getElementById("clock").textContent = `${data.times[frame].toFixed(2)} s`;
+  for (const panel of panels) {
+    const { name, sumRates } = panel.policy;
+    panel.caption.textContent = `${name}: ${sumRates[frame].toFixed(1)} bit/s/Hz`;
+    drawGround(panel.pen);
+    for (let ue = 0; ue < data.ues; ue++) drawBeam(panel, frame * data.ues + ue, ue);
+    for (let ue = 0; ue < data.ues; ue++) drawUe(panel, frame, ue);
+  }
+}
+
+let timer = null;
+button.addEventListener("click", () => {
+  timer = timer ? clearInterval(timer) : setInterval(() => {
+    slider.value = (Number(slider.value) + 1) % data.times.length;
+    draw();
+  }, 150);
+  button.textContent = timer ? "Pause" : "Play";
+});
+slider.addEventListener("input", draw);
+draw();

@@ -1,0 +1,60 @@
+"""A run folder, opened for analysis."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from twin.logs.folder import RunFolder
+
+
+class Run:
+    """The tables are read when first asked for, and include the rows of unfinished units."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.folder = RunFolder(path)
+        self.path = self.folder.path
+        self.manifest = self.folder.manifest()
+
+    def __repr__(self) -> str:
+        done = sum(unit.finished for unit in self.manifest.units)
+        return f"Run({str(self.path)!r}, {done} of {len(self.manifest.units)} units finished)"
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @property
+    def finished(self) -> bool:
+        return self.manifest.finished
+
+    @cached_property
+    def scenario(self) -> dict[str, Any]:
+        """The resolved scenario."""
+        return self.folder.scenario()
+
+    @cached_property
+    def slots(self) -> pd.DataFrame:
+        """A row for each policy, seed, slot and UE."""
+        return pd.read_parquet(self.path / "slots")
+
+    @cached_property
+    def training(self) -> pd.DataFrame:
+        """A row for each model that a job trained."""
+        return pd.read_parquet(self.path / "training")
+
+    @cached_property
+    def events(self) -> pd.DataFrame:
+        """A row for each scripted event, training job and swap."""
+        return pd.read_parquet(self.path / "events")
+
+    def summary(self) -> pd.DataFrame:
+        """A row for each policy (and swept point), over the finished units."""
+        from twin.analysis.comparison import compare
+
+        return compare(self).summary
+
+
+def load(path: str | Path) -> Run:
+    """Open a run folder."""
+    return Run(path)

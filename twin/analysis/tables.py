@@ -1,0 +1,212 @@
+"""A comparison's tables for people and for programs. Users' names stay text in every style."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from twin.analysis.metrics import METRICS
+from twin.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    from twin.analysis.comparison import Comparison
+
+TABLES = ["summary", "differences", "crossings", "recoveries"]
+STYLES = ["table", "csv", "json", "latex"]
+HEADLINE = ["sum_rate", "p5_ue_rate", "median_angle_deg", "feedback_bits"]
+
+
+@dataclass
+class Shown:
+    """A table whose cells are text."""
+
+    name: str
+    title: str
+    headings: list[str]
+    rows: list[list[str]]
+    labels: int
+    """How many of the first columns are names rather than numbers."""
+
+
+def number(value: float, decimals: int, half: float = np.nan, sign: str = "") -> str:
+    """A value, with the half-width of its interval if it has one."""
+    if np.isnan(value):
+        return "-"
+    text = f"{value:{sign}z.{decimals}f}"
+    return text if np.isnan(half) else f"{text} ± {half:.{decimals}f}"
+
+
+def _keys(frame: pd.DataFrame) -> list[str]:
+    """The columns up to and including the policy."""
+    return list(frame.columns[: frame.columns.get_loc("policy") + 1])
+
+
+def _labels(row: dict[str, Any], keys: list[str]) -> list[str]:
+    return ["-" if pd.isna(row[key]) else str(row[key]) for key in keys]
+
+
+def measures(comparison: "Comparison", title: str, names: list[str]) -> Shown:
+    """Some measures of each policy, with intervals."""
+    keys, rows = _keys(comparison.summary), []
+    for row in comparison.summary.to_dict("records"):
+        halves = [np.nan if n == "feedback_bits" else row[f"{n}_high"] - row[n] for n in names]
+        cells = [
+            number(row[n], METRICS[n].decimals, half) for n, half in zip(names, halves, strict=True)
+        ]
+        rows.append(_labels(row, keys) + cells)
+    return Shown("summary", title, keys + [METRICS[n].heading for n in names], rows, len(keys))
+
+
+def _costs(comparison: "Comparison") -> Shown:
+    keys = _keys(comparison.summary)
+    columns = {
+        "training_jobs": ("Jobs", 0, 1),
+        "training_s": ("Training (simulated s)", 1, 1),
+        "online_steps": ("Online steps", 0, 1),
+        "offline_steps": ("Offline steps", 0, 1),
+        "cqi_saturated": ("CQI saturated (%)", 2, 100),
+    }
+    rows = [
+        _labels(row, keys)
+        + [number(row[k] * scale, decimals) for k, (_, decimals, scale) in columns.items()]
+        for row in comparison.summary.to_dict("records")
+    ]
+    return Shown(
+        "summary", "Training cost and CQI", keys + [c[0] for c in columns.values()], rows, len(keys)
+    )
+
+
+def _differences(comparison: "Comparison") -> Shown:
+    frame, names = comparison.differences, ["sum_rate", "p5_ue_rate", "median_angle_deg"]
+    keys, rows = _keys(frame), []
+    by_metric = [frame[frame["metric"] == name].to_dict("records") for name in names]
+    for same_policy in zip(*by_metric, strict=True):
+        cells = [
+            number(
+                row["difference"],
+                METRICS[row["metric"]].decimals,
+                row["high"] - row["difference"],
+                "+",
+            )
+            for row in same_policy
+        ]
+        rows.append(
+            [*_labels(same_policy[0], keys), number(same_policy[0]["percent"], 1, sign="+"), *cells]
+        )
+    headings = [*keys, "Sum rate (%)", *(METRICS[name].heading for name in names)]
+    return Shown(
+        "differences", f"Paired differences from {comparison.baseline}", headings, rows, len(keys)
+    )
+
+
+def _words(name: str, title: str, frame: pd.DataFrame, columns: dict[str, str]) -> Shown:
+    keys = _keys(frame)
+    rows = [_labels(row, keys + list(columns)) for row in frame.round(6).to_dict("records")]
+    return Shown(name, title, keys + list(columns.values()), rows, len(keys) + 1)
+
+
+def shown(comparison: "Comparison") -> list[Shown]:
+    """Every table that has rows."""
+    crossings = {"against": "against", "overtakes": "Overtakes", "repaid": "Early loss repaid"}
+    recoveries = {"event": "event", "time_s": "At (s)", "recovery": "Recovery"}
+    tables = [
+        measures(comparison, "Policies", HEADLINE),
+        measures(comparison, "Fairness and accuracy", [n for n in METRICS if n not in HEADLINE]),
+        _costs(comparison),
+        _differences(comparison),
+        _words("crossings", "Crossings of the sum rate", comparison.crossings, crossings),
+        _words("recoveries", "Recovery after scripted events", comparison.recoveries, recoveries),
+    ]
+    return [table for table in tables if table.rows]
+
+
+def plain(table: Shown) -> str:
+    """A table in aligned columns, with each heading's unit on a line of its own."""
+    split = [re.fullmatch(r"(.*?)(?: (\([^(]*\)))?", heading) for heading in table.headings]
+    head = [[found[k] or "" for found in split if found] for k in (1, 2)]
+    lines = [line for line in head if any(line)] + table.rows
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(len(lines) - len(table.rows), ["-" * width for width in widths])
+    aligned = [
+        "  ".join(
+            cell.ljust(w) if k < table.labels else cell.rjust(w)
+            for k, (cell, w) in enumerate(zip(line, widths, strict=True))
+        )
+        for line in lines
+    ]
+    return "\n".join([table.title, *(line.rstrip() for line in aligned)])
+
+
+def as_text(comparison: "Comparison", tables: list[Shown] | None = None) -> str:
+    blocks = [plain(table) for table in (shown(comparison) if tables is None else tables)]
+    return "\n\n".join([*blocks, "\n".join(comparison.notes)]) + "\n"
+
+
+_LATEX = {
+    **{symbol: "\\" + symbol for symbol in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\texttt{\char34}",
+    "[": "{[}",
+    "*": "{*}",
+    "±": r"$\pm$",
+}
+
+
+def _latex(table: Shown) -> str:
+    def line(cells: list[str]) -> str:
+        return " & ".join(cell.translate(str.maketrans(_LATEX)) for cell in cells) + r" \\"
+
+    columns = "l" * table.labels + "r" * (len(table.headings) - table.labels)
+    head = [
+        f"% {table.title}",
+        rf"\begin{{tabular}}{{{columns}}}",
+        r"\hline",
+        line(table.headings),
+        r"\hline",
+    ]
+    return "\n".join([*head, *map(line, table.rows), r"\hline", r"\end{tabular}"])
+
+
+def as_csv(frame: pd.DataFrame) -> str:
+    """CSV in which an apostrophe keeps a spreadsheet from running a name as a formula."""
+
+    def inert(cell: Any) -> Any:
+        return "'" + cell if isinstance(cell, str) and cell.lstrip()[:1] in tuple("=+-@") else cell
+
+    return frame.map(inert).rename(columns=inert).to_csv(index=False, lineterminator="\n")
+
+
+def export(comparison: "Comparison", style: str, table: str | None) -> str:
+    """CSV holds one table: the summary, unless another is named."""
+    for word, known in (style, STYLES), (table or TABLES[0], TABLES):
+        if word not in known:
+            raise InputError(f"{word!r} is unknown; {suggest(word, known)}")
+    if style == "csv":
+        return as_csv(getattr(comparison, table or "summary"))
+    if style == "json":
+        frames = {name: getattr(comparison, name) for name in ([table] if table else TABLES)}
+        rows = {
+            name: json.loads(frame.to_json(orient="records", double_precision=15))
+            for name, frame in frames.items()
+        }
+        return (
+            json.dumps(
+                {"baseline": comparison.baseline, "notes": comparison.notes, **rows}, indent=1
+            )
+            + "\n"
+        )
+    tables = [each for each in shown(comparison) if table in (None, each.name)]
+    if style == "table":
+        return as_text(comparison, tables)
+    return (
+        "\n\n".join([*map(_latex, tables), "\n".join(f"% {note}" for note in comparison.notes)])
+        + "\n"
+    )

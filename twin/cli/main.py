@@ -1,0 +1,264 @@
+"""The `twin` command. Each subcommand imports what it needs, so that help and checks are quick."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from twin.errors import InputError, PartError, suggest
+
+app = typer.Typer(
+    help="A digital twin of a 5G NR FDD multi-user MIMO cell. Start with: twin run quickstart",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Scenario = Annotated[
+    str, Argument(help="A TOML file, or the name of a bundled scenario.", show_default=False)
+]
+Sets = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Override a dotted key with a TOML value."),
+]
+Folder = Annotated[
+    Path | None, Option(metavar="DIR", help="The run folder. Default: results/NAME.")
+]
+Policies = Annotated[
+    list[str] | None,
+    Option("--policy", metavar="NAME", help="Run only this policy, or add this preset."),
+]
+Seeds = Annotated[int | None, Option(min=1, help="How many consecutive seeds to run.")]
+Jobs = Annotated[int | None, Option(min=1, help="Worker processes. Default: one for each core.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is there.")]
+Update = Annotated[
+    bool,
+    Option("--update", help="Redo the units that a change of scenario affects, and keep the rest."),
+]
+Baseline = Annotated[
+    str | None, Option(metavar="NAME", help="The policy to compare with. Default: type1-wmmse.")
+]
+PointNumber = Annotated[
+    int, Option(min=0, help="The point of a sweep that single-world figures show.")
+]
+
+
+def _overrides(sets: list[str] | None) -> dict[str, Any]:
+    from twin.scenario.loading import parse_setting
+
+    return dict(map(parse_setting, sets or []))
+
+
+@app.command()
+def run(
+    scenario: Scenario,
+    out: Folder = None,
+    sets: Sets = None,
+    policy: Policies = None,
+    seeds: Seeds = None,
+    jobs: Jobs = None,
+    overwrite: Overwrite = False,
+    update: Update = False,
+) -> None:
+    """Run a scenario, or resume it, and compare its policies."""
+    from twin.cli.running import run_and_show
+    from twin.scenario.loading import Document
+    from twin.scenario.study import Study
+
+    document = Document.read(scenario, _overrides(sets))
+    study = Study.of(document, policy or (), seeds)
+    if document.tables.get("sweep"):
+        print(
+            "Running the scenario without its [sweep] table; twin sweep runs that.", file=sys.stderr
+        )
+    run_and_show(study, out, jobs, overwrite, update)
+
+
+@app.command()
+def sweep(
+    scenario: Scenario,
+    out: Folder = None,
+    sets: Sets = None,
+    policy: Policies = None,
+    seeds: Seeds = None,
+    jobs: Jobs = None,
+    cluster: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run on this dask scheduler's workers.")
+    ] = None,
+    overwrite: Overwrite = False,
+    update: Update = False,
+) -> None:
+    """Run every combination in a scenario's [sweep] table, or resume them."""
+    from twin.cli.running import run_and_show
+    from twin.scenario.loading import Document
+    from twin.scenario.study import Study
+
+    study = Study.of(Document.read(scenario, _overrides(sets)), policy or (), seeds, swept=True)
+    run_and_show(study, out, jobs, overwrite, update, cluster)
+
+
+@app.command()
+def check(
+    scenario: Scenario,
+    sets: Sets = None,
+    resolved: Annotated[bool, Option("--resolved", help="Print it with every default.")] = False,
+) -> None:
+    """Check a scenario and its input files, without running it."""
+    import tomli_w
+
+    from twin.api import running
+
+    study = running.check(scenario, _overrides(sets))
+    world = study.points[0].scenario
+    if resolved:
+        print(tomli_w.dumps(study.resolved()), end="")
+        return
+    print(
+        f"{scenario} is valid: {world.ues.count} UEs, {world.cell.antennas} antennas, "
+        f"{world.slots} slots of {world.slot_ms:g} ms.\n"
+        f"Points: {len(study.points)}. Seeds: {len(study.seeds)}. Policies: "
+        f"{', '.join(study.chosen)}."
+    )
+
+
+@app.command()
+def init(
+    name: Annotated[
+        str, Argument(help="A bundled scenario, or a new name for a copy of quickstart.")
+    ] = "quickstart",
+    overwrite: Overwrite = False,
+) -> None:
+    """Write NAME.toml, a scenario to edit."""
+    from twin.files import replacing
+    from twin.scenario.loading import bundled
+
+    known, path = bundled(), Path(name.removesuffix(".toml") + ".toml")
+    source = known.get(path.stem.lower(), known["quickstart"])
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} exists; choose another name, or pass --overwrite")
+    with replacing(path) as draft:
+        draft.write_bytes(source.read_bytes())
+    print(f"Wrote {path}, a copy of {source.stem}. Bundled scenarios: {', '.join(known)}.")
+
+
+@app.command()
+def channel(
+    scenario: Scenario,
+    out: Annotated[Path, Option(metavar="FILE.npy", help="Where to write.")],
+    sets: Sets = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a scenario's channel (y = H x), with a sidecar of its settings."""
+    from twin.api.exporting import export_channel
+
+    path = export_channel(scenario, out, _overrides(sets), overwrite=overwrite)
+    print(f"Wrote {path} and {path.with_suffix('.json')}")
+
+
+@app.command()
+def dataset(
+    scenario: Scenario,
+    out: Annotated[Path, Option(metavar="FILE.npz", help="Where to write.")],
+    sets: Sets = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write channels with their Type I and Type II reports, as training data."""
+    from twin.api import exporting
+
+    arrays = exporting.dataset(scenario, out, _overrides(sets), overwrite=overwrite)
+    print(f"Wrote {len(arrays['ue'])} rows to {out}")
+
+
+@app.command()
+def compare(
+    folders: Annotated[list[Path], Argument(metavar="DIR...", help="Run folders.")],
+    baseline: Baseline = None,
+    style: Annotated[
+        str | None,
+        Option(
+            "--format",
+            metavar="table|csv|json|latex",
+            help="Default: by the ending of --out, or table.",
+        ),
+    ] = None,
+    table: Annotated[
+        str | None,
+        Option(
+            metavar="summary|differences|crossings|recoveries",
+            help="Only this table. CSV holds one.",
+        ),
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Write here instead of printing.")
+    ] = None,
+    window_s: Annotated[
+        float | None, Option(help="Smoothing of the rate. Default: a twentieth of the run.")
+    ] = None,
+    figures: Annotated[
+        Path | None, Option(metavar="DIR", help="Also save every figure here.")
+    ] = None,
+    figure_format: Annotated[str, Option(metavar="png|svg|pdf", help="Of those figures.")] = "png",
+    point: PointNumber = 0,
+) -> None:
+    """Compare policies, with intervals, over one run or several."""
+    from twin import analysis
+    from twin.files import replacing
+
+    if figure_format.lower() not in (formats := ["png", "svg", "pdf"]):
+        raise InputError(
+            f"--figure-format: {figure_format!r} is unknown; {suggest(figure_format, formats)}"
+        )
+    comparison = analysis.compare(folders, baseline=baseline, window_s=window_s)
+    by_ending = {".csv": "csv", ".json": "json", ".tex": "latex"}.get(
+        out.suffix.lower() if out else "", "table"
+    )
+    style = (style or by_ending).lower()
+    text = comparison.export(style, table and table.lower())
+    if out:
+        with replacing(out) as draft:
+            draft.write_text(text, "utf-8")
+    else:
+        print(text, end="")
+    if style == "csv":
+        print(*comparison.notes, sep="\n", file=sys.stderr)
+    if figures:
+        for name, draw in analysis.figures.every_figure(comparison, point):
+            analysis.figures.save(draw(), figures / f"{name}.{figure_format.lower()}")
+
+
+@app.command()
+def report(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A run folder.")],
+    out: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Default: DIR/report.html.")
+    ] = None,
+    baseline: Baseline = None,
+    point: PointNumber = 0,
+) -> None:
+    """Write one self-contained HTML page about a run."""
+    from twin import analysis
+
+    print(f"Wrote {analysis.report(folder, out, baseline=baseline, point=point)}")
+
+
+@app.command()
+def schema(
+    markdown: Annotated[bool, Option("--markdown", help="As the reference page instead.")] = False,
+) -> None:
+    """Print the JSON Schema of scenario files."""
+    from twin.scenario import reference
+
+    print(reference.markdown() if markdown else reference.json_schema(), end="")
+
+
+def main() -> None:
+    """Exit 2 for bad input, and 1 for a failure while working."""
+    try:
+        app()
+    except (InputError, PartError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
