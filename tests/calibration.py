@@ -11,6 +11,7 @@ from twin.streams import stream
 
 RANGES_M = {"uma": (35, 250), "umi": (10, 100), "rma": (35, 1000)}
 SITE_DISTANCE_M = {"uma": 500, "umi": 200}
+LATE_SLOT = 120_000  # of 1 ms: after 1 km
 SPREADS = ["ds_ns", "asd_deg", "asa_deg", "zsd_deg", "zsa_deg"]
 
 
@@ -95,6 +96,18 @@ def moving_medians(channel, first_slot, window_links, spread_links):
         ]
         medians |= {key: np.median([each[key] for each in drawn]) for key in SPREADS}
     return medians
+
+
+def errors_from_sionna(channel, case, first_slot):
+    """Our medians less Sionna's: relative for the spreads, and absolute for the rest."""
+    closest_call = (channel["model"], channel.get("los")) == ("umi", "nlos")
+    medians = moving_medians(channel, first_slot, 3000 if closest_call else 800, 4000)
+    return {
+        key: value / case["from_rays"][key][3] - 1
+        if key in SPREADS
+        else value - case["window_1s"][key][3]
+        for key, value in medians.items()
+    }
 
 
 def hexagonal_sites(distance_m):

@@ -32,6 +32,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(
         extra="forbid",
         strict=True,
+        validate_default=True,
         allow_inf_nan=False,
         use_attribute_docstrings=True,
         defer_build=True,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from twin.arrays import Complex, Index, power
+from twin.arrays import Complex, Index
 from twin.nr.feedback import Report
 from twin.parts import Belief, Context, Estimate, Request
 from twin.streams import complex_normal
@@ -38,22 +38,15 @@ class LatestReports:
     def estimate(
         self, request: Request, directions: Complex | None = None, model_version: Index | int = 0
     ) -> Estimate:
-        """The codewords themselves, or (sample, ue, subband, port or antenna) draws about them.
+        """The codewords themselves, or (sample, ue, subband, port or antenna) draws in their place.
 
-        Draws are scaled so that their mean power along the codeword is what the CQI says.
+        Either is taken to have power 1, and gets the gain that the CQI reports.
         """
-        vectors, basis = self.vectors, self.pilots if self.pilots.ndim == 2 else None
-        if directions is not None and directions.shape[-1] != vectors.shape[-1]:
-            vectors, basis = vectors @ self.pilots.swapaxes(-1, -2), None
-        gain = self.snr * request.noise_power
-        if directions is not None:
-            along = directions.transpose(1, 2, 0, 3) @ vectors.conj()[..., None]
-            gain = gain / np.maximum(power(along).mean(axis=(1, 2, 3)), 1e-4)
-        scaled = (vectors if directions is None else directions) * np.sqrt(gain, dtype=np.float32)[
-            :, None, None
-        ]
-        if self.pilots.ndim == 3:
-            scaled = scaled @ self.pilots.swapaxes(1, 2)
+        chosen = self.vectors if directions is None else directions
+        scaled = chosen * np.sqrt(self.snr * request.noise_power, dtype=np.float32)[:, None, None]
+        basis = self.pilots if chosen.shape[-1] == self.vectors.shape[-1] else None
+        if basis is not None and basis.ndim == 3:
+            scaled, basis = scaled @ basis.swapaxes(1, 2), None
         facts: dict[str, Any] = {
             "basis": basis,
             "age_slots": request.slot - self.slot,
@@ -96,7 +89,7 @@ class Sampling(Codeword):
 class NoisyCodeword(Sampling):
     """The latest codeword plus white Gaussian noise on the ports (Li et al., equation 20)."""
 
-    spread: float = Field(1.0, ge=0, le=100)
+    spread: float = Field(0.1, ge=0, le=100)
     """The noise's expected norm, against the codeword's norm of 1."""
 
     def estimate(self, request: Request) -> Estimate:
@@ -105,4 +98,5 @@ class NoisyCodeword(Sampling):
     def _noisy_codewords(self) -> Complex:
         vectors = self._latest.vectors
         noise = complex_normal(self._rng, self.samples, *vectors.shape)
-        return vectors + noise * (self.spread / vectors.shape[-1] ** 0.5)
+        scale = (1 + self.spread**2) ** -0.5
+        return vectors * scale + noise * (scale * self.spread / vectors.shape[-1] ** 0.5)

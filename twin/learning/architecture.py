@@ -60,8 +60,11 @@ class Architecture:
             matrix = rng.uniform(-1, 1, (layer.outputs, layer.inputs)) / layer.inputs**0.5
             weights |= {f"{name}.weight": matrix, f"{name}.scale": ones, f"{name}.shift": 0 * ones}
             weights |= {f"{name}.mean": 0 * ones, f"{name}.variance": ones}
+        # Two faint, noisy inputs among dozens would be ignored before they could say anything.
+        weights["decoder0.weight"][:, : self.latent] *= (self.conditions / self.latent) ** 0.5
+        weights["heads.shift"][self.latent :] = -3
         if self.anchored:
-            weights["output.scale"] = np.full(2 * self.size, 0.7)
+            weights["output.scale"] = np.full(2 * self.size, 0.05)  # start at the coarse estimate
         return {name: array.astype(np.float32) for name, array in weights.items()}
 
 
@@ -74,7 +77,7 @@ class Recipe(Settings):
     """Labels in a step."""
     learning_rate: float = Field(1e-3, gt=0, le=1e6)
     """Adam's first rate."""
-    kl_weight: float = Field(0.03, ge=0)
+    kl_weight: float = Field(0.003, ge=0)
     """Weight of the KL term against the cosine loss. Too much, and all samples are the same."""
 
 

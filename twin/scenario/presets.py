@@ -17,23 +17,23 @@ PRESETS: dict[str, Parts] = {
         "plan": {"kind": "periodic", "type1_period_slots": 0},
         "belief": {"kind": "oracle"},
     },
-    "type1-ezf": {"precoder": {"kind": "ezf", "noise_factor": 10}},
-    "type1-wmmse": {"precoder": {"kind": "wmmse", "noise_factor": 10}},
+    "type1-ezf": {"precoder": {"kind": "ezf", "noise_factor": 100}},
+    "type1-wmmse": {"precoder": {"kind": "wmmse", "noise_factor": 15}},
     "type1-stochastic": {
         "belief": {"kind": "noisy-codeword"},
-        "precoder": {"kind": "stochastic-wmmse", "noise_factor": 3},
+        "precoder": {"kind": "stochastic-wmmse", "noise_factor": 15},
     },
     "type2-wmmse": {
         "plan": {"kind": "periodic", "type1_period_slots": 0, "type2_period_slots": 1},
-        "precoder": {"kind": "wmmse", "noise_factor": 10},
+        "precoder": {"kind": "wmmse", "noise_factor": 15},
     },
     "offline-cvae": {
         "belief": {"kind": "offline-cvae"},
-        "precoder": {"kind": "stochastic-wmmse", "noise_factor": 3},
+        "precoder": {"kind": "stochastic-wmmse", "noise_factor": 15},
     },
     "online-cvae": {
         "plan": {"kind": "periodic", "type2_period_slots": 10},
         "belief": {"kind": "online-cvae"},
-        "precoder": {"kind": "stochastic-wmmse", "noise_factor": 3},
+        "precoder": {"kind": "stochastic-wmmse", "noise_factor": 15},
     },
 }

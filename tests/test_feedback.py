@@ -1,0 +1,161 @@
+import re
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.textbook import gaussian
+from twin import InputError
+from twin.channel import Cell
+from twin.nr import PORT_LAYOUTS, Type1, Type2, pilot_matrix
+from twin.nr.cqi import EFFICIENCY, cqi_index, reported_snr
+from twin.nr.feedback import choose_csi
+
+LAYOUTS = [layout for layouts in PORT_LAYOUTS.values() for layout in layouts]
+
+
+def configurations(path):
+    with np.load(path) as arrays:
+        for name in sorted({key.partition(".")[0] for key in arrays}):
+            fields = {
+                key.partition(".")[2]: arrays[key] for key in arrays if key.startswith(name + ".")
+            }
+            yield [int(number) for number in re.findall(r"\d+", name)], fields
+
+
+def sgcs(codebook, channels):
+    vectors = codebook.vectors(codebook.search(channels[None]))
+    return abs(np.sum(vectors.conj() * channels, axis=-1)) ** 2 / np.sum(
+        abs(channels) ** 2, axis=-1
+    )
+
+
+def test_every_type1_codeword_matches_the_reference(reference):
+    seen = 0
+    for (n1, n2, mode, rank), expected in configurations(reference / "codebooks/type1.npz"):
+        indices, precoders = Type1(n1, n2, mode).codewords(rank)
+        np.testing.assert_array_equal(indices, expected["idx"])
+        np.testing.assert_allclose(precoders, expected["W"], atol=1e-6)
+        seen += len(indices)
+    assert seen == 17_664
+
+
+def test_type2_vectors_and_bits_match_the_reference(reference):
+    seen = 0
+    for (n1, n2, beams, psk, fine), expected in configurations(
+        reference / "codebooks/type2_r15.npz"
+    ):
+        codebook = Type2(n1, n2, beams, psk, bool(fine))
+        pmi = np.zeros(50, codebook.dtype(2))
+        for field in pmi.dtype.names:
+            pmi[field] = expected[field]
+        np.testing.assert_allclose(codebook.vectors(pmi), expected["W"], atol=1e-6)
+        part1_bits = 2 if beams == 2 else 3
+        np.testing.assert_array_equal(codebook.bits(pmi), expected["pmi_bits"] + part1_bits)
+        seen += len(pmi)
+    assert seen == 350
+
+
+@pytest.mark.parametrize(
+    ("layout", "mode1", "mode2"),
+    [
+        ((2, 1), 5, 6),
+        ((4, 1), 6, 7),
+        ((2, 2), 8, 8),
+        ((3, 2), 9, 9),
+        ((4, 3), 10, 10),
+        ((12, 1), 8, 9),
+    ],
+)
+def test_type1_bits_follow_the_field_widths(layout, mode1, mode2):
+    assert [Type1(*layout, mode).bits(np.zeros(1))[0] for mode in (1, 2)] == [mode1, mode2]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_type1_codeword_is_reported_as_itself(layout):
+    for mode in (1, 2) if layout != (1, 1) else (1,):
+        codebook = Type1(*layout, mode)
+        words = codebook.codewords()[1].swapaxes(1, 2)
+        np.testing.assert_allclose(sgcs(codebook, words * 3j), 1, atol=1e-5)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS[1:])
+@pytest.mark.parametrize("fine", [False, True])
+def test_type2_beats_type1_and_sends_only_valid_indices(layout, fine):
+    codebook = Type2(*layout, subband_amplitude=fine)
+    channels = gaussian(np.random.default_rng(0), 100, 1, codebook.ports)
+    assert sgcs(codebook, channels).mean() > sgcs(Type1(*layout), channels).mean() + 0.15
+    pmi, rows = codebook.search(channels[None]), np.arange(100)
+    assert (pmi["k1"][rows, pmi["i13"]] == 7).all()
+    assert (pmi["c"][rows, 0, pmi["i13"]] == 0).all()
+    assert (pmi["c"][:, 0][pmi["k1"] == 0] == 0).all()
+    assert 0 <= pmi["c"].min() <= pmi["c"].max() < 8
+
+
+def test_subband_amplitudes_buy_accuracy():
+    channels = gaussian(np.random.default_rng(0), 100, 6, 8)
+    off, on = (sgcs(Type2(4, 1, subband_amplitude=fine), channels).mean() for fine in (False, True))
+    assert on > off + 0.02
+
+
+@given(seed=st.integers(0, 999), layout=st.sampled_from(LAYOUTS[1:]), psk=st.sampled_from([4, 8]))
+def test_a_type2_codeword_is_found_again(seed, layout, psk):
+    codebook = Type2(*layout, psk=psk)
+    words = codebook.vectors(
+        codebook.search(gaussian(np.random.default_rng(seed), 1, 5, 3, codebook.ports))
+    )
+    np.testing.assert_allclose(sgcs(codebook, words * 1e-7j), 1, atol=1e-5)
+
+
+def test_a_ray_at_30_degrees_gives_i11_12():
+    cell = Cell(tilt_deg=0)
+    row_channel = np.exp(1j * np.pi * np.indices((2, 4, 4))[1].ravel() * np.sin(np.radians(30)))
+    on_ports = pilot_matrix(cell).conj().T @ row_channel.conj()
+    assert Type1(4, 1).search(on_ports[None, None, None])["i11"][0] == 12
+
+
+def test_continuous_cqi_is_the_codewords_mean_gain():
+    snapshots, codebook = gaussian(np.random.default_rng(1), 5, 3, 1, 8), Type1(4, 1)
+    covariance = np.einsum("wusa,wusb->uab", snapshots, snapshots.conj()) / 5
+    words = codebook.codewords()[1][..., 0]
+    gains = np.einsum("ma,uab,mb->um", words.conj(), covariance, words).real
+    np.testing.assert_allclose(
+        choose_csi(codebook, snapshots, 0.5, "continuous")[1], gains.max(axis=1) / 0.5, rtol=1e-5
+    )
+
+
+@given(snr_db=st.floats(-30, 50))
+def test_cqi_is_the_highest_index_that_the_snr_supports(snr_db):
+    supported = np.log2(1 + 10 ** ((snr_db - 3) / 10))
+    assert cqi_index(np.array([10 ** (snr_db / 10)]))[0] == np.sum(supported >= EFFICIENCY)
+
+
+def test_each_cqi_stands_for_an_snr_in_its_own_range():
+    np.testing.assert_array_equal(cqi_index(reported_snr(np.arange(16))), np.arange(16))
+
+
+@pytest.mark.parametrize("kind", ["subarray", "dft", "random"])
+@pytest.mark.parametrize(("n1", "n2"), LAYOUTS)
+def test_pilots_are_orthonormal(kind, n1, n2):
+    cell = Cell(
+        columns=2 * n1,
+        rows=3 * n2,
+        ports=2 * n1 * n2,
+        port_layout=[n1, n2],
+        pilots=kind,
+        tilt_deg=9,
+    )
+    pilots = pilot_matrix(cell)
+    np.testing.assert_allclose(pilots.conj().T @ pilots, np.eye(cell.ports), atol=1e-5)
+
+
+def test_tilted_subarrays_catch_all_of_a_ray_from_below():
+    rows = np.indices((2, 4, 4))[2].ravel()
+    h = np.exp(1j * np.pi * rows * np.cos(np.radians(110))).conj()
+    assert np.sum(abs(pilot_matrix(Cell(tilt_deg=20)).conj().T @ h) ** 2) == pytest.approx(32)
+
+
+def test_ports_that_do_not_tile_the_panel_are_refused():
+    with pytest.raises(InputError, match=r"cell\.ports.*3 columns"):
+        pilot_matrix(Cell(columns=3))

@@ -1,0 +1,116 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from tests import plain_cvae
+from tests.textbook import gaussian
+from twin import InputError
+from twin.arrays import unit
+from twin.learning import Architecture, Decoders, Examples, Recipe, train
+from twin.learning.architecture import conditions
+from twin.learning.store import Model, cached
+
+
+def two_modes(rng, count, share):
+    modes = np.linalg.qr(gaussian(rng, 8, 2))[0].T
+    labels = modes[(rng.random(count) > share).astype(int)] * np.exp(7j * rng.random((count, 1)))
+    coarse = np.tile(unit(modes.sum(axis=0)), (count, 1))
+    return modes, Examples(labels + 0.02 * gaussian(rng, count, 8), coarse, np.full(count, 30.0))
+
+
+def drawn(architecture, weights, examples, count):
+    decoders = Decoders(architecture)
+    decoders.load(0, weights)
+    return decoders.sample(
+        np.array([0]), examples.coarse[:1], examples.snr[:1], count, np.random.default_rng(0)
+    )[:, 0]
+
+
+@pytest.mark.parametrize(
+    ("architecture", "share"),
+    [
+        (Architecture(8, 64), 0.5),
+        (Architecture(8, 64, anchored=True), 0.3),
+        (Architecture(8, 32, 6), 0.5),
+    ],
+)
+def test_a_cvae_learns_two_modes_and_samples_both(architecture, share):
+    rng = np.random.default_rng(0)
+    modes, examples = two_modes(rng, 6000, share)
+    (trained,) = train(architecture, Recipe(learning_rate=3e-3, kl_weight=0.05), [examples], [rng])
+    cosines = abs(drawn(architecture, trained.weights, examples, 2000) @ modes.conj().T)
+    assert np.mean(cosines.max(axis=1) > 0.9) > 0.85
+    assert np.mean(cosines[:, 0] > cosines[:, 1]) == pytest.approx(share, abs=0.12)
+
+
+@pytest.mark.parametrize(
+    "architecture", [Architecture(8, 24), Architecture(8, 40, 2, 3, anchored=True)]
+)
+def test_the_compiled_decoder_equals_torchs_layers(architecture):
+    rng = np.random.default_rng(1)
+    _, examples = two_modes(rng, 300, 0.5)
+    (trained,) = train(architecture, Recipe(epochs=2), [examples], [rng])
+    plain = plain_cvae.Cvae(architecture, trained.weights).eval()
+    latents = np.random.default_rng(0).standard_normal((50, architecture.latent), np.float32)
+    given = conditions(examples.coarse[:50], examples.snr[:50])
+    expected = plain.decode(torch.from_numpy(latents), torch.from_numpy(given)).detach().numpy()
+    np.testing.assert_allclose(
+        drawn(architecture, trained.weights, examples, 50), unit(expected), atol=1e-4
+    )
+
+
+def test_stacked_training_follows_a_plain_torch_loop():
+    architecture, recipe = Architecture(8, 16, 1, anchored=True), Recipe(epochs=4)
+    _, examples = two_modes(np.random.default_rng(2), 256, 0.5)
+    (trained,) = train(architecture, recipe, [examples], [np.random.default_rng(3)])
+    _, losses = plain_cvae.train(architecture, recipe, examples, np.random.default_rng(3))
+    np.testing.assert_allclose(trained.losses, losses, rtol=1e-3)
+
+
+def test_a_networks_weights_depend_on_its_own_examples_alone():
+    sets = [
+        two_modes(np.random.default_rng(k), count, 0.5)[1]
+        for k, count in enumerate([100, 120, 300, 110])
+    ]
+
+    def first(examples):
+        rngs = [np.random.default_rng(k) for k in range(len(examples))]
+        return train(Architecture(8, 16), Recipe(epochs=3), examples, rngs)[0].weights
+
+    alone, beside, other = (
+        first(sets[:1]),
+        first(sets[:3]),
+        first([sets[0], replace(sets[3], snr=sets[3].snr * 9)]),
+    )
+    for name in alone:
+        np.testing.assert_array_equal(beside[name], other[name])
+        np.testing.assert_allclose(beside[name], alone[name], atol=1e-4)
+
+
+def test_the_papers_networks_have_its_layers():
+    offline, online = Architecture(32, 128, 6), Architecture(8, 64)
+    assert len(offline.encoder()) == len(online.encoder()) == 4
+    assert (len(offline.decoder()), len(online.decoder())) == (5 + 2 * 6 + 1, 5 + 1)
+    assert sum(layer.closes_block for layer in offline.decoder()) == 6
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[:-3], lambda data: data[:-1] + b"\x01", lambda _: b""]
+)
+def test_a_damaged_cached_model_is_trained_again(tmp_path, damage):
+    made = []
+
+    def make():
+        made.append(1)
+        return Model({"a": {"w": np.arange(4, dtype=np.float32)}}, {})
+
+    cached("m", [tmp_path], make)
+    cached("m", [tmp_path], make)
+    path = tmp_path / "m.safetensors"
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(InputError):
+        Model.load(path)
+    assert cached("m", [tmp_path], make).networks["a"]["w"].tolist() == [0, 1, 2, 3]
+    assert len(made) == 2

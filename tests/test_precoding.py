@@ -1,0 +1,172 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests import textbook
+from twin import simd
+from twin.mac import greedy_selection
+from twin.precoding import ezf, rzf, sinr, start_point, stochastic_wmmse, wmmse
+from twin.principal import principal_components
+
+
+def on_copies(channel, noise_power, **settings):
+    return stochastic_wmmse(np.repeat(channel[None], 30, axis=0), noise_power, **settings)
+
+
+PRECODERS = [ezf, rzf, wmmse, on_copies]
+
+
+def rate(channel, precoder, noise):
+    return np.log2(1 + sinr(channel, precoder, noise)).sum()
+
+
+@pytest.mark.parametrize(
+    ("ues", "antennas", "snr_db", "spread"),
+    [
+        (10, 32, 10, 0.7),
+        (10, 32, 20, 1.5),
+        (10, 8, 10, 0.7),
+        (4, 32, 30, 0.7),
+        (20, 48, 10, 1.5),
+        (3, 5, 20, 1),
+    ],
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_stochastic_wmmse_is_within_one_percent_of_the_textbook(
+    ues, antennas, snr_db, spread, seed
+):
+    draws = textbook.uncertain_channels(np.random.default_rng(seed), 2100, ues, antennas, spread)
+    samples, held_out, noise = draws[:100], draws[100:], 10 ** (-snr_db / 10)
+    start = rzf(samples[0], noise)
+    slow = textbook.sum_rate(held_out, textbook.stochastic_wmmse(samples, noise, start), noise)
+    fast = textbook.sum_rate(held_out, stochastic_wmmse(samples, noise, start=start), noise)
+    assert slow > 1.1 * textbook.sum_rate(held_out, start, noise)
+    assert fast == pytest.approx(slow, rel=0.01)
+
+
+@pytest.mark.parametrize(("ues", "antennas"), [(4, 16), (10, 8), (17, 33)])
+def test_weighted_wmmse_matches_the_textbook(ues, antennas):
+    rng = np.random.default_rng(ues)
+    channel, weights = textbook.gaussian(rng, ues, antennas), rng.uniform(0.2, 3, ues)
+    start = start_point(channel, 0.1, weights)
+    slow = textbook.wmmse(channel, 0.1, start, 30, weights)
+    np.testing.assert_allclose(wmmse(channel, 0.1, weights=weights), slow, atol=3e-3)
+
+
+@pytest.mark.parametrize("precode", PRECODERS)
+def test_one_ue_gets_the_matched_filter(precode):
+    channel = textbook.gaussian(np.random.default_rng(0), 1, 32)
+    assert sinr(channel, precode(channel, 0.1), 0.1)[0] == pytest.approx(
+        np.sum(abs(channel) ** 2) / 0.1, rel=1e-4
+    )
+
+
+@pytest.mark.parametrize("precode", [ezf, wmmse])
+def test_orthogonal_channels_are_water_filled(precode):
+    channel = np.diag([2, 1, 0.1]).astype(complex)
+    powers = np.sum(abs(precode(channel, 0.4)) ** 2, axis=0)
+    np.testing.assert_allclose(powers, [0.65, 0.35, 0], atol=2e-3)
+
+
+@pytest.mark.parametrize("precode", [ezf, wmmse])
+def test_of_two_equal_channels_one_is_served(precode):
+    channel = np.ones((2, 8), complex)
+    assert rate(channel, precode(channel, 1), 1) == pytest.approx(np.log2(9), rel=0.01)
+
+
+def test_zero_forcing_leaves_no_interference():
+    channel = textbook.gaussian(np.random.default_rng(1), 6, 8)
+    received = abs(channel.conj() @ ezf(channel, 1e-4))
+    assert received.diagonal().min() > 0.1
+    np.testing.assert_allclose(received - np.diag(received.diagonal()), 0, atol=1e-5)
+
+
+def test_wmmse_at_60_db_does_no_worse_than_zero_forcing():
+    channel = textbook.gaussian(np.random.default_rng(2), 10, 32)
+    assert rate(channel, wmmse(channel, 1e-6), 1e-6) > 0.999 * rate(
+        channel, ezf(channel, 1e-6), 1e-6
+    )
+
+
+@pytest.mark.parametrize("precode", PRECODERS)
+@given(
+    seed=st.integers(0, 99),
+    ues=st.integers(1, 20),
+    antennas=st.sampled_from([1, 2, 8, 32, 37]),
+    snr_db=st.sampled_from([-30, 0, 10, 60, 80]),
+    gain_db=st.sampled_from([0, -140]),
+    equal=st.booleans(),
+    silent=st.booleans(),
+)
+def test_precoders_are_finite_and_use_all_the_power(
+    precode, seed, ues, antennas, snr_db, gain_db, equal, silent
+):
+    channel = textbook.gaussian(np.random.default_rng(seed), ues, antennas) * 10 ** (gain_db / 20)
+    channel[: ues // 2 + 1 if equal else 0] = channel[0]
+    channel[-1] *= not silent
+    precoder = precode(channel, 10 ** ((gain_db - snr_db) / 10))
+    assert np.sum(abs(precoder) ** 2) == pytest.approx(float(channel.any()), abs=1e-4)
+    assert not (silent and abs(precoder[:, -1]).max() > 1e-6)
+
+
+def test_each_ues_noise_acts_as_a_weaker_channel():
+    samples, noise = (
+        textbook.uncertain_channels(np.random.default_rng(3), 50, 3, 8),
+        np.array([0.1, 1, 3]),
+    )
+    scaled = stochastic_wmmse(samples / np.sqrt(noise)[:, None], 1)
+    np.testing.assert_allclose(stochastic_wmmse(samples, noise), scaled, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("samples", "noise", "cause"),
+    [
+        (np.ones((3, 8)), 1, "axes"),
+        (np.full((2, 3, 8), np.nan), 1, "NaN"),
+        (np.ones((2, 3, 8)), 0, "positive"),
+    ],
+)
+def test_bad_arrays_are_refused(samples, noise, cause):
+    with pytest.raises(ValueError, match=cause):
+        stochastic_wmmse(samples, noise)
+
+
+def test_principal_component_ignores_common_phases():
+    rng = np.random.default_rng(4)
+    samples = textbook.uncertain_channels(rng, 200, 5, 12) * np.exp(6j * rng.random((200, 5, 1)))
+    values, vectors = np.linalg.eigh(np.einsum("sua,sub->uab", samples, samples.conj()) / 200)
+    overlap = abs(np.sum(principal_components(samples).conj() * vectors[..., -1], axis=1))
+    np.testing.assert_allclose(overlap, np.sqrt(values[:, -1]), rtol=1e-4)
+
+
+@given(rows=st.integers(1, 20), depth=st.integers(0, 40), tiles=st.integers(1, 3))
+def test_compiled_product_equals_numpys(rows, depth, tiles):
+    rng, width = np.random.default_rng(rows), tiles * simd.TILE
+    a, b, out = (
+        rng.standard_normal(shape, np.float32) for shape in [(20, 40), (40, width), (20, width)]
+    )
+    expected = out.copy()
+    expected[:rows] = np.maximum(out[:rows] + a[:rows, :depth] @ b[:depth], 0)
+    simd.multiply_add(a, b, out, rows, depth, 0.0)
+    np.testing.assert_allclose(out, expected, atol=1e-4)
+
+
+@given(seed=st.integers(0, 999), leakage=st.sampled_from([0, 0.05]), subbands=st.integers(1, 2))
+def test_greedy_selection_equals_a_plain_search(seed, leakage, subbands):
+    rng = np.random.default_rng(seed)
+    channel, weights = 3 * textbook.gaussian(rng, 9, subbands, 6), rng.uniform(0.5, 2, 9)
+
+    def worth(ues):
+        h = channel[ues].swapaxes(0, 1)
+        gains = 1 / np.einsum("tii->ti", np.linalg.inv(h.conj() @ h.swapaxes(1, 2))).real
+        leaked = leakage * np.sum(abs(h) ** 2, axis=2) * (len(ues) - 1)
+        return np.sum(weights[ues] * np.log1p(gains / (len(ues) + leaked))) if ues else 0
+
+    chosen = []
+    while len(chosen) < 6:
+        best = max(([*chosen, ue] for ue in range(9) if ue not in chosen), key=worth)
+        if worth(best) <= worth(chosen):
+            break
+        chosen = best
+    assert np.flatnonzero(greedy_selection(channel, weights, 9, leakage)).tolist() == sorted(chosen)
