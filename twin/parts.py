@@ -156,6 +156,10 @@ class PolicyPart(Part):
     def start(self, context: Context) -> None:
         """Set up for a run. All randomness must come from `context.streams`."""
 
+    def pretraining(self) -> list[Fit]:
+        """What was trained before the run."""
+        return []
+
 
 class Planner(PolicyPart):
     """Chooses the pilots, and who reports what."""
@@ -195,10 +199,6 @@ class Belief(PolicyPart):
     def needs(self) -> set[str]:
         """The names of the codebooks without which it cannot work."""
         return set()
-
-    def pretraining(self) -> list[Fit]:
-        """What was trained before the run."""
-        return []
 
     def next_job(self, slot: int) -> Job | None:
         """Asked in each slot in which no job is running."""

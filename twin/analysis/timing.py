@@ -31,12 +31,14 @@ def ahead_from(lead: Real, hold: int) -> int | None:
 def recovery_slots(rate: Real, slot: int, end: int, window: int) -> int | None:
     """Slots from an event until a window's mean is back to 95% of that before it.
 
-    The window must close by `end`. 0 means that the rate did not drop, and None that it stayed low.
+    The window must close by `end`. 0 means that no window that opens within one window of the
+    event is that low, and None that the rate stayed low.
     """
     before = rate[max(slot - window, 0) : slot].mean(dtype=float)
     window = min(window, end - slot)
     sums = np.concatenate([[0], rate[slot:end].cumsum(dtype=float)])
-    back = np.flatnonzero((sums[window:] - sums[:-window]) / window >= RECOVERED_SHARE * before)
-    if not len(back):
-        return None
-    return int(back[0]) + window // 2 if back[0] else 0
+    low = (sums[window:] - sums[:-window]) / window < RECOVERED_SHARE * before
+    if not low[:window].any():
+        return 0
+    back = np.flatnonzero(~low & (np.arange(len(low)) > low.argmax()))
+    return int(back[0]) + window // 2 if len(back) else None

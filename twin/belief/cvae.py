@@ -11,7 +11,7 @@ from pydantic import Field
 from twin.arrays import Complex
 from twin.belief.codebook import Sampling, same_pilots
 from twin.errors import InputError, PartError
-from twin.learning.architecture import Architecture, Recipe
+from twin.learning.architecture import Architecture, Device, Recipe
 from twin.learning.store import Model
 from twin.nr.feedback import Report
 from twin.parts import Context
@@ -30,7 +30,7 @@ class Cvae(Sampling, Recipe):
     """Residual blocks in the decoder."""
     anchored: bool = False
     """Add the coarse estimate to the decoder's output. The paper's networks do not."""
-    device: str = Field("cpu", pattern=r"^(cpu|cuda(:\d+)?)$")
+    device: Device = "cpu"
     """Where training runs: "cpu" or "cuda"."""
     model_path: str | None = None
     """A model that an earlier run saved. Its own architecture applies."""

@@ -1,28 +1,24 @@
 """The offline scheme (Li et al., section IV): one CVAE for all UEs, trained in a simulator."""
 
 from dataclasses import asdict
-from functools import partial
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
 from twin import learning, nr
 from twin.belief.cvae import Cvae
-from twin.belief.simulator import fitted_simulator
 from twin.channel.world import World
 from twin.errors import PartError
-from twin.files import by_content, digest
 from twin.learning.architecture import Architecture, Examples
 from twin.learning.dataset import joined, reported_channels
-from twin.learning.store import Model, cached
+from twin.learning.simulated import Simulated
+from twin.learning.store import Model
 from twin.parts import Context, Estimate, Fit, Request
 from twin.streams import complex_normal, stream
 
-_RECIPE_VERSION = 1  # part of the cache key: raise it when the same settings give other weights
 
-
-class OfflineCvae(Cvae):
+class OfflineCvae(Cvae, Simulated):
     """A CVAE trained before the run, on other drops than those that it is scored on."""
 
     scheme: ClassVar[str] = "offline"
@@ -31,29 +27,19 @@ class OfflineCvae(Cvae):
     """Width of the hidden layers."""
     residual_blocks: int = Field(6, ge=0, le=64)
     """Residual blocks in the decoder."""
-    simulator: dict[str, Any] = {}
-    """`cell`, `ues`, `channel` and `slots` keys in which the simulator differs from the world."""
-    points: int = Field(90_000, ge=2, le=10_000_000)
-    """Training examples."""
-    drops: int = Field(300, ge=1, le=100_000)
-    """Independent drops of the simulator that share those examples."""
     labels: Literal["channel", "type2"] = "channel"
     """What it learns to draw: the simulator's channels, or their Type II reports."""
     label_noise: float = Field(0, ge=0)
     """Variance of noise added to the labels, relative to their mean power per antenna."""
-    seed: int = Field(0, ge=0)
-    """Seed of the simulator and the training. The run's own seed does not enter."""
 
     def fit(self, world: World) -> None:
         if self.model_path is None:
-            self.simulator = fitted_simulator(
-                self.simulator, world, self.points, self.drops
-            ).document()
+            super().fit(world)
 
     def start(self, context: Context) -> None:
         super().start(context)
-        model = self.saved_model(context.pilots) or cached(
-            f"offline-{self._cache_key()}", context.model_folders, self._train
+        model = self.saved_model(context.pilots) or self.trained(
+            "offline", context, self._train, unused={"samples"}
         )
         architecture = Architecture(**model.facts["architecture"])
         self._fit, self._decoders = Fit(**model.facts["fit"]), learning.Decoders(architecture)
@@ -74,14 +60,6 @@ class OfflineCvae(Cvae):
         pilots = self._context.pilots
         return np.eye(size, dtype=np.complex64) if size == pilots.shape[1] else pilots.T
 
-    def _cache_key(self) -> str:
-        context = self._context
-        settings = self.model_dump(exclude={"samples"})
-        feedback = context.feedback.model_dump(include={"pilot_gain_db", "cqi", "window_slots"})
-        pilots = context.pilots.round(5).tobytes().hex(), context.layout
-        code = World.parse(self.simulator).channel.code_hash()
-        return digest([_RECIPE_VERSION, by_content(settings), feedback, pilots, code])
-
     def _train(self) -> Model:
         examples = self._examples()
         architecture = self._architecture_for(examples.labels.shape[1])
@@ -93,15 +71,12 @@ class OfflineCvae(Cvae):
         return Model({"shared": trained.weights}, self._facts(architecture) | {"fit": asdict(fit)})
 
     def _examples(self) -> Examples:
-        context, world = self._context, World.parse(self.simulator).fitted()
+        context = self._context
         codebooks: list[nr.Codebook] = [nr.Type1(*context.layout)]
         if self.labels == "type2":
             codebooks.append(nr.Type2(*context.layout))
-        drops, rng = self.drops if world.channel.random else 1, stream("offline labels", self.seed)
-        share = min(self.points / (drops * world.slots * world.ues.count), 1)
-        tables = []
-        for drop in range(drops):
-            streams = partial(stream, "simulator", self.seed, drop)
+        rng, tables = stream("offline labels", self.seed), []
+        for world, streams, share in self.each_drop():
             for table in reported_channels(
                 world, context.feedback, context.pilots, codebooks, streams
             ):

@@ -245,6 +245,60 @@ def report(
     print(f"Wrote {analysis.report(folder, out, baseline=baseline, point=point)}")
 
 
+reproduce = typer.Typer(
+    help="Redraw a paper's results, and say which claims hold.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+app.add_typer(reproduce, name="reproduce")
+Results = Annotated[
+    Path | None, Option(metavar="DIR", help="Default: results/NAME, or results/NAME-quick.")
+]
+Quick = Annotated[
+    bool, Option("--quick", help="A smoke test of a minute, whose numbers mean nothing.")
+]
+Device = Annotated[str, Option(metavar="cpu|cuda", help="Where the networks train.")]
+
+
+@reproduce.command()
+def beamforming(
+    out: Results = None,
+    quick: Quick = False,
+    seeds: Annotated[int, Option(min=2, max=100, help="Drops of the built-in channel.")] = 3,
+    trace: Annotated[
+        Path | None, Option(metavar="FILE", help="Also run on this channel file.")
+    ] = None,
+    sets: Annotated[
+        list[str] | None,
+        Option(
+            "--set", metavar="KEY=VALUE", help="A scenario key for the trace, such as channel.axes."
+        ),
+    ] = None,
+    jobs: Jobs = None,
+    device: Device = "cpu",
+) -> None:
+    """Li et al.: offline and online CVAEs for robust beamforming."""
+    from twin.reproduce import commands
+
+    print(commands.beamforming(out, quick, seeds, trace, _overrides(sets), jobs, device))
+
+
+@reproduce.command()
+def estimation(
+    out: Results = None,
+    quick: Quick = False,
+    full: Annotated[
+        bool, Option("--full", help="The paper's 100,000 tracks, and far more steps.")
+    ] = False,
+    jobs: Jobs = None,
+    device: Device = "cpu",
+) -> None:
+    """Böck et al.: the k-MemoryMarkovVAE channel estimator."""
+    from twin.reproduce import commands
+
+    print(commands.estimation(out, quick, full, jobs, device))
+
+
 @app.command()
 def schema(
     markdown: Annotated[bool, Option("--markdown", help="As the reference page instead.")] = False,

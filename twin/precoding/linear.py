@@ -12,11 +12,13 @@ PerUe = float | Real
 
 
 def sinr(channel: Complex, precoder: Complex, noise_power: PerUe) -> Real:
-    """Linear SINR of each UE, with interference treated as noise: UE i receives h_i^H v_l."""
+    """Linear SINR of each UE, with interference treated as noise: UE i receives h_i^H v_l.
+
+    The channel may have leading axes, such as draws, which the result keeps.
+    """
     received = power(np.asarray(channel, np.complex128).conj() @ precoder)
-    signal = received.diagonal().copy()
-    np.fill_diagonal(received, 0)
-    return signal / (received.sum(axis=1) + noise_power)
+    own = np.eye(received.shape[-1], dtype=bool)
+    return received[..., own] / (received.sum(axis=-1, where=~own) + noise_power)
 
 
 def inverse_noise(noise_power: PerUe, ues: int) -> Real:

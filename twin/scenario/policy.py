@@ -11,6 +11,7 @@ from twin.belief.oracle import Oracle
 from twin.channel.cell import Cell
 from twin.errors import suggest
 from twin.estimation.least_squares import LeastSquares
+from twin.estimation.trained import Kmmvae, Lmmse, Tsvae, Vae, Wiener
 from twin.mac.plans import Periodic
 from twin.mac.schedulers import Everyone, MaxRate, ProportionalFair, RoundRobin
 from twin.parts import Belief, Estimator, Planner, PolicyPart, Precoder, Scheduler
@@ -20,7 +21,17 @@ from twin.settings import KeyProblem, OneOf, Settings
 
 PARTS = {
     "plan": OneOf(Planner, {"periodic": Periodic}),
-    "estimator": OneOf(Estimator, {"ls": LeastSquares}),
+    "estimator": OneOf(
+        Estimator,
+        {
+            "ls": LeastSquares,
+            "lmmse": Lmmse,
+            "wiener": Wiener,
+            "vae": Vae,
+            "tsvae": Tsvae,
+            "kmmvae": Kmmvae,
+        },
+    ),
     "belief": OneOf(
         Belief,
         {

@@ -9,6 +9,7 @@ from twin.belief.oracle import Oracle
 from twin.channel.world import World
 from twin.errors import InputError, within
 from twin.files import by_content, digest
+from twin.learning.architecture import check_device
 from twin.nr.feedback import Feedback
 from twin.nr.pilots import pilot_matrix
 from twin.scenario.policy import Policy
@@ -76,11 +77,5 @@ def _fit_policy(policy: Policy, scenario: Scenario, pilots: Any) -> None:
         with within("belief.model_path", ": "):
             belief.saved_model(pilots)
     for key, part in policy.parts().items():
-        if getattr(part, "device", "cpu") != "cpu" and not _has_cuda():
-            raise InputError(f'{key}.device: this machine has no CUDA device; use "cpu"')
-
-
-def _has_cuda() -> bool:
-    import torch
-
-    return torch.cuda.is_available()
+        with within(key):
+            check_device(getattr(part, "device", "cpu"))

@@ -89,7 +89,9 @@ def simulate(
     reports = Uplink(clock, scenario.feedback.delay_slots, station.receive)
     acknowledgements = Uplink(clock, station.lead_slots, policy.scheduler.observe)
 
-    recorder.on_job(None, 0, belief.pretraining())
+    recorder.on_job(
+        None, 0, [fit for part in policy.parts().values() for fit in part.pretraining()]
+    )
     clock.process(air.advance())
     clock.process(recorder.script())
     clock.process(terminals.report(station.plan_for, reports))

@@ -11,7 +11,6 @@ import traceback
 from collections import deque
 from collections.abc import Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from functools import partial
 from typing import Any, Protocol
 
 import cloudpickle
@@ -63,18 +62,20 @@ def _end_with_parent(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
+def new_pool(workers: int) -> Any:
+    """Worker processes of one thread each, which need no `__main__` guard in the user's script."""
+    from loky import ProcessPoolExecutor
+
+    return ProcessPoolExecutor(
+        workers, initializer=_end_with_parent, initargs=(os.getpid(),), env=_ONE_THREAD
+    )
+
+
 def in_local_workers(tasks: Sequence[Runnable], folders: Sequence[str], jobs: int) -> Outcomes:
     """Each worker is a pool of its own, so that one that dies takes no other's task with it."""
-    from loky import BrokenProcessPool, ProcessPoolExecutor
+    from loky import BrokenProcessPool
 
-    new_worker = partial(
-        ProcessPoolExecutor,
-        1,
-        initializer=_end_with_parent,
-        initargs=(os.getpid(),),
-        env=_ONE_THREAD,
-    )
-    waiting, idle = deque((task, 1) for task in tasks), [new_worker() for _ in range(jobs)]
+    waiting, idle = deque((task, 1) for task in tasks), [new_pool(1) for _ in range(jobs)]
     running: dict[Future[str | None], tuple[Any, Runnable, int]] = {}
     try:
         while waiting or running:
@@ -84,13 +85,13 @@ def in_local_workers(tasks: Sequence[Runnable], folders: Sequence[str], jobs: in
                     future = worker.submit(_unpack_and_attempt, folders, cloudpickle.dumps(task))
                 except BrokenProcessPool:  # it died while idle
                     waiting.appendleft((task, attempt))
-                    idle.append(new_worker())
+                    idle.append(new_pool(1))
                 else:
                     running[future] = worker, task, attempt
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 worker, task, attempt = running.pop(future)
                 died = isinstance(future.exception(), BrokenProcessPool)
-                idle.append(new_worker() if died else worker)
+                idle.append(new_pool(1) if died else worker)
                 if died and attempt < _ATTEMPTS:
                     waiting.appendleft((task, attempt + 1))
                 else:

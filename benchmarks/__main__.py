@@ -1,0 +1,17 @@
+"""python -m benchmarks [NAME]... prints the table of docs/performance.md."""
+
+import os
+import sys
+import tempfile
+from importlib import import_module
+from pathlib import Path
+
+NAMES = ["solver", "channel", "training", "commands"]
+
+if __name__ == "__main__":
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
+    print("| work | twin | baseline | ratio | target |\n|---|---|---|---|---|")
+    for name in sys.argv[1:] or NAMES:
+        with tempfile.TemporaryDirectory() as scratch:
+            for row in import_module(f"benchmarks.{name}").rows(Path(scratch)):
+                print(row, flush=True)

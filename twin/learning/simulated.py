@@ -1,0 +1,98 @@
+"""Parts that are trained before the run, in a simulator."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from pydantic import Field
+
+from twin.channel.generated import Moving
+from twin.channel.world import CHANNELS, World
+from twin.errors import InputError, within
+from twin.files import by_content, digest
+from twin.learning.store import Model, cached
+from twin.parts import Context, PolicyPart
+from twin.settings import merged
+from twin.streams import Streams, stream
+
+_UES_IN_A_DROP = 10
+_RECIPE_VERSION = 2  # part of the cache key: raise it when the same settings give other weights
+
+
+class Simulated(PolicyPart):
+    """Learns from other drops than those that it is scored on."""
+
+    simulator: dict[str, Any] = {}
+    """`cell`, `ues`, `channel` and `slots` keys in which the simulator differs from the world."""
+    points: int = Field(90_000, ge=2, le=10_000_000)
+    """Training examples."""
+    drops: int = Field(300, ge=1, le=100_000)
+    """Independent drops of the simulator that share those examples."""
+    seed: int = Field(0, ge=0)
+    """Seed of the simulator and the training. The run's own seed does not enter."""
+
+    def fit(self, world: World) -> None:
+        self.simulator = fitted_simulator(self.simulator, world, self.points, self.drops).document()
+
+    def each_drop(self) -> Iterator[tuple[World, Streams, float]]:
+        """The simulator and its streams for each drop, and the share of its examples to keep."""
+        world = World.parse(self.simulator).fitted()
+        drops = self.drops if world.channel.random else 1
+        share = min(self.points / (drops * world.slots * world.ues.count), 1)
+        for drop in range(drops):
+            yield world, partial(stream, "simulator", self.seed, drop), share
+
+    def trained(
+        self, name: str, context: Context, train: Callable[[], Model], unused: set[str]
+    ) -> Model:
+        """The model from the cache, or else from `train`. The `unused` settings do not shape it."""
+        feedback = context.feedback.model_dump(include={"pilot_gain_db", "cqi", "window_slots"})
+        pilots = context.pilots.round(5).tobytes().hex(), context.layout
+        code = self.code_hash(), World.parse(self.simulator).channel.code_hash()
+        key = digest(
+            [_RECIPE_VERSION, by_content(self.model_dump(exclude=unused)), feedback, pilots, code]
+        )
+        return cached(f"{name}-{key}", context.model_folders, train)
+
+
+def fitted_simulator(changes: dict[str, Any], world: World, points: int, drops: int) -> World:
+    """The world with `changes`, without its events, and with UEs dropped at random.
+
+    A world from a file or a plug-in is replaced by UMa, since only its own slots could be had.
+    """
+    ues = world.ues.document()
+    ues["count"] = world.ues.count if world.ues.groups else _UES_IN_A_DROP
+    for group in [ues, *ues["groups"]]:
+        for key in "position_m", "heading_deg":
+            group.pop(key, None)
+        if group.pop("track_path", None):
+            group["mobility"] = "straight"
+    own = (
+        CHANNELS.document(world.channel) if isinstance(world.channel, Moving) else {"model": "uma"}
+    )
+    base: dict[str, Any] = {
+        "slot_ms": world.slot_ms,
+        "cell": world.cell.document(),
+        "ues": ues,
+        "channel": own,
+    }
+    with within("simulator"):
+        named = changes.get("channel", {})
+        if not isinstance(named, dict) or "model" in named:
+            channel = World.parse({"channel": named}).channel
+            if type(channel) is not CHANNELS.find(own["model"]):
+                base["channel"] = {}
+            if not channel.random:  # a file says how many UEs and subbands it has
+                base["ues"] = {}
+                base["cell"].pop("subbands")
+        simulator = World.parse(merged(base, changes))
+        if "slots" not in changes and simulator.channel.random:
+            count = sum(group.count for group in simulator.ues.each_group())
+            simulator.slots = -(-points // (drops * count))
+        simulator = simulator.fitted()
+        if (simulator.cell.antennas, simulator.cell.ports) != (
+            world.cell.antennas,
+            world.cell.ports,
+        ):
+            raise InputError("cell: must have as many antennas and ports as the world's cell")
+    return simulator
