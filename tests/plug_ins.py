@@ -135,8 +135,8 @@ class WatchedBelief(Codeword):
 
 
 class WatchedScheduler(Everyone):
-    def observe(self, slot, rates):
-        SEEN.append(("rates", slot))
+    def acknowledge(self, decision, rates):
+        SEEN.append(("rates", decision.served.slot))
 
 
 class WatchedEstimator(twin.Estimator):

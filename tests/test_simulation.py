@@ -14,6 +14,7 @@ from twin.scenario.presets import PRESETS
 EVERY_PRESET = {name: {} for name in PRESETS} | {
     "offline-cvae": TINY_OFFLINE,
     "online-cvae": TINY_ONLINE,
+    "adaptive": {"plan": {"aim_period_slots": 0, "bits_per_ue_slot": 30}},
 }
 WORLD = {key: SMALL[key] for key in ("slots", "cell", "ues")}
 

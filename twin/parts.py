@@ -46,7 +46,7 @@ class Plan:
     """One slot's pilots, and who reports on them."""
 
     pilots: Complex
-    """Q as (antenna, port), with Q^H Q = I."""
+    """Q as (antenna, port) with Q^H Q = I, or as (ue, antenna, port) to give each UE its own."""
     reports: Sequence[tuple[Codebook, Mask]]
     """Each codebook in use, with the (ue,) mask of those who report with it."""
 
@@ -94,6 +94,8 @@ class Estimate:
     age_slots: Index | None = None
     """(ue,): slots since the newest measurement that the belief rests on."""
     model_version: Index | int = 0
+    moment: Complex | None = None
+    """(ue, subband, antenna, antenna): E[h h^H], if the belief gives moments."""
 
     @classmethod
     def from_samples(cls, known: Mask, samples: Complex, **others: Any) -> "Estimate":
@@ -106,7 +108,9 @@ class Estimate:
         if self.basis is None:
             return self
         samples = None if self.samples is None else self.samples @ self.basis.T
-        return replace(self, principal=self.principal @ self.basis.T, samples=samples, basis=None)
+        moment = None if self.moment is None else self.basis @ self.moment @ self.basis.conj().T
+        principal = self.principal @ self.basis.T
+        return replace(self, principal=principal, samples=samples, moment=moment, basis=None)
 
 
 @dataclass
@@ -114,6 +118,8 @@ class Decision:
     """What the base station believed and did in one slot."""
 
     estimate: Estimate
+    eligible: Mask
+    """(ue,): the UEs that the scheduler chose from."""
     served: Request
     precoder: Complex
     """(subband, antenna, ue)."""
@@ -161,8 +167,18 @@ class PolicyPart(Part):
         return []
 
 
-class Planner(PolicyPart):
+class StationPart(PolicyPart):
+    """A part at the base station."""
+
+    def acknowledge(self, decision: Decision, rates: Real) -> None:
+        """Take in the (ue,) rates that a past decision delivered, as they arrive."""
+
+
+class Planner(StationPart):
     """Chooses the pilots, and who reports what."""
+
+    def observe(self, reports: Sequence[Report]) -> None:
+        """Take in the reports on one slot, as they arrive."""
 
     @abstractmethod
     def plan(self, slot: int, latest: Decision | None) -> Plan:
@@ -185,7 +201,7 @@ class Estimator(PolicyPart):
         return 0
 
 
-class Belief(PolicyPart):
+class Belief(StationPart):
     """Turns reports into what the base station believes about the channels."""
 
     @abstractmethod
@@ -208,18 +224,15 @@ class Belief(PolicyPart):
         """At the end of the run, write what was learned, marked with where it was learned."""
 
 
-class Scheduler(PolicyPart):
+class Scheduler(StationPart):
     """Chooses whom to serve."""
 
     @abstractmethod
     def select(self, estimate: Estimate, request: Request) -> Request:
         """Some of the active UEs with their weights, as `request.only(mask, weights)`."""
 
-    def observe(self, slot: int, rates: Real) -> None:
-        """Take in the (ue,) rates delivered in a past slot, as they arrive."""
 
-
-class Precoder(PolicyPart):
+class Precoder(StationPart):
     """Chooses the beams."""
 
     @abstractmethod

@@ -23,8 +23,9 @@ _PRESET_COLOURS = {
     "type2-wmmse": "#009E73",
     "offline-cvae": "#0072B2",
     "online-cvae": "#D55E00",
+    "adaptive": "#332288",
 }
-_MORE_COLOURS = ["#332288", "#999933", "#882255", "#44AA99", "#AA4499", "#117733", "#661100"]
+_MORE_COLOURS = ["#999933", "#882255", "#44AA99", "#AA4499", "#117733", "#661100"]
 
 
 def colours(policies: Sequence[str]) -> dict[str, str]:

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from twin.arrays import Complex, Index
 from twin.nr.feedback import Report
+from twin.nr.pilots import same_pilots
 from twin.parts import Belief, Context, Estimate, Request
 from twin.streams import complex_normal
 
@@ -55,10 +56,6 @@ class LatestReports:
         if directions is None:
             return Estimate(self.known.copy(), scaled, **facts)
         return Estimate.from_samples(self.known.copy(), scaled, **facts)
-
-
-def same_pilots(a: Complex, b: Complex) -> bool:
-    return a is b or np.array_equal(a, b)
 
 
 class Codeword(Belief):

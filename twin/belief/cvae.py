@@ -9,11 +9,12 @@ import numpy as np
 from pydantic import Field
 
 from twin.arrays import Complex
-from twin.belief.codebook import Sampling, same_pilots
+from twin.belief.codebook import Sampling
 from twin.errors import InputError, PartError
 from twin.learning.architecture import Architecture, Device, Recipe
 from twin.learning.store import Model
 from twin.nr.feedback import Report
+from twin.nr.pilots import same_pilots
 from twin.parts import Context
 
 

@@ -16,6 +16,7 @@ from twin.estimation import linear
 from twin.estimation.design import Design, Schooling
 from twin.learning.simulated import Simulated
 from twin.learning.store import Model
+from twin.nr.pilots import same_pilots
 from twin.parts import Context, Estimator, Fit, Measurement
 from twin.streams import stream
 
@@ -49,7 +50,7 @@ class Trained(Estimator, Simulated):
 
     def estimate(self, measurement: Measurement) -> Complex:
         received, present = measurement.received, measurement.present
-        if not np.array_equal(measurement.pilots, self._context.pilots):
+        if not same_pilots(measurement.pilots, self._context.pilots):
             raise PartError(
                 "this estimator learns the cell's own pilots, but the plan changed them"
             )

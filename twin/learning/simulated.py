@@ -48,7 +48,11 @@ class Simulated(PolicyPart):
         """The model from the cache, or else from `train`. The `unused` settings do not shape it."""
         feedback = context.feedback.model_dump(include={"pilot_gain_db", "cqi", "window_slots"})
         pilots = context.pilots.round(5).tobytes().hex(), context.layout
-        code = self.code_hash(), World.parse(self.simulator).channel.code_hash()
+        code = (
+            type(self).__name__,
+            self.code_hash(),
+            World.parse(self.simulator).channel.code_hash(),
+        )
         key = digest(
             [_RECIPE_VERSION, by_content(self.model_dump(exclude=unused)), feedback, pilots, code]
         )

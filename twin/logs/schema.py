@@ -39,6 +39,7 @@ DATASETS = {
             "Between the true channel and the belief's principal direction; null without a belief",
         ),
         _column("feedback_bits", pa.int32(), "bit", "Sent in this slot, lost or not"),
+        _column("pilot_ports", pa.int32(), "", "Sent by the whole cell in this slot"),
         _column("cqi", pa.int8(), "", "The 4-bit CQI sent in this slot; 15 is saturated"),
         _column("csi_age_slots", pa.int32(), "slot", "Since the newest measurement in the belief"),
         _column("model_version", pa.int32(), "", "Of the model that served; 0 is none"),

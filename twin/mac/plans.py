@@ -14,17 +14,11 @@ if TYPE_CHECKING:
     from twin.channel.world import World
 
 
-class Periodic(Planner):
-    """The cell's pilots in every slot, and reports from every UE at fixed periods."""
+class WithCodebooks(Planner):
+    """A plan that asks for Type I and Type II reports."""
 
-    type1_period_slots: int = Field(1, ge=0)
-    """Slots between Type I reports; 0 for none."""
     type1_mode: Literal[1, 2] = 1
     """The codebook mode. At rank 1 both hold the same codewords, under other indices."""
-    type2_period_slots: int = Field(0, ge=0)
-    """Slots between Type II reports; 0 for none."""
-    type2_first_slots: int = Field(0, ge=0)
-    """Type II is also sent in each of this many first slots."""
     type2_beams: Literal[2, 3, 4] | None = None
     """L. Left out: 4, or 2 on 4 ports."""
     type2_psk: Literal[4, 8] = 8
@@ -33,10 +27,7 @@ class Periodic(Planner):
     """Whether the strong coefficients get one more bit of amplitude in each subband."""
 
     def codebooks(self) -> set[str]:
-        type2 = self.type2_period_slots or self.type2_first_slots
-        return {
-            name for name, used in (("type1", self.type1_period_slots), ("type2", type2)) if used
-        }
+        return {"type1", "type2"}
 
     def fit(self, world: "World") -> None:
         ports = world.cell.ports
@@ -53,6 +44,23 @@ class Periodic(Planner):
             self._type2 = nr.Type2(
                 *context.layout, self.type2_beams, self.type2_psk, self.type2_subband_amplitude
             )
+
+
+class Periodic(WithCodebooks):
+    """The cell's pilots in every slot, and reports from every UE at fixed periods."""
+
+    type1_period_slots: int = Field(1, ge=0)
+    """Slots between Type I reports; 0 for none."""
+    type2_period_slots: int = Field(0, ge=0)
+    """Slots between Type II reports; 0 for none."""
+    type2_first_slots: int = Field(0, ge=0)
+    """Type II is also sent in each of this many first slots."""
+
+    def codebooks(self) -> set[str]:
+        type2 = self.type2_period_slots or self.type2_first_slots
+        return {
+            name for name, used in (("type1", self.type1_period_slots), ("type2", type2)) if used
+        }
 
     def plan(self, slot: int, latest: Decision | None) -> Plan:
         due: list[Codebook] = []

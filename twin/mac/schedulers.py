@@ -5,7 +5,7 @@ from pydantic import Field
 
 from twin import mac
 from twin.arrays import Real
-from twin.parts import Context, Estimate, Request, Scheduler
+from twin.parts import Context, Decision, Estimate, Request, Scheduler
 
 
 class Everyone(Scheduler):
@@ -59,7 +59,7 @@ class ProportionalFair(MaxRate):
     def start(self, context: Context) -> None:
         self._mean_rates = np.zeros(context.ues)
 
-    def observe(self, slot: int, rates: Real) -> None:
+    def acknowledge(self, decision: Decision, rates: Real) -> None:
         self._mean_rates += (rates - self._mean_rates) / self.window_slots
 
     def weights(self, request: Request) -> Real:

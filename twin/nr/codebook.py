@@ -44,6 +44,14 @@ class Codebook(ABC):
     def vectors(self, pmi: Records) -> Complex:
         """The (ue, subband, port) unit vectors that PMIs stand for; one subband if wideband."""
 
+    def span(self, pmi: Records) -> Complex:
+        """(ue, k, port) orthonormal rows: the directions of which each PMI says something."""
+        return self.vectors(pmi)[:, :1]
+
+    @abstractmethod
+    def most_bits(self, subbands: int) -> int:
+        """The size of the largest PMI."""
+
     @abstractmethod
     def bits(self, pmi: Records) -> Index:
         """The size of each PMI, with whatever Part 1 of the report must say about it."""

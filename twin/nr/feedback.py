@@ -29,6 +29,9 @@ class Feedback(Settings):
     missed_reports: int = Field(8, ge=1)
     """After this many missing reports in a row, a UE is not served until one arrives."""
 
+    def cqi_bits(self, subbands: int) -> int:
+        return 4 if self.cqi == "4bit" else 32
+
     def pilot_noise_power(self, noise_power: float) -> float:
         return float(noise_power * from_db(-self.pilot_gain_db))
 
@@ -43,7 +46,7 @@ class Report:
     target_slot: int
     """The slot whose channel the report describes."""
     pilots: Complex
-    """The Q that was measured, as (antenna, port)."""
+    """The Q that was measured, as (antenna, port), or (ue, antenna, port) if each has its own."""
     codebook: Codebook
     pmi: Records
     cqi: Index | Real
@@ -69,7 +72,10 @@ class Report:
 
     def only(self, kept: Mask) -> "Report":
         """The part of this report that some of its UEs sent."""
-        return replace(self, ues=self.ues[kept], pmi=self.pmi[kept], cqi=self.cqi[kept])
+        pilots = self.pilots[kept] if self.pilots.ndim == 3 else self.pilots
+        return replace(
+            self, ues=self.ues[kept], pilots=pilots, pmi=self.pmi[kept], cqi=self.cqi[kept]
+        )
 
 
 def choose_csi(

@@ -57,6 +57,10 @@ def pilot_matrix(cell: Cell) -> Complex:
     return np.kron(np.eye(2), half).astype(np.complex64)
 
 
+def same_pilots(a: Complex, b: Complex) -> bool:
+    return a is b or np.array_equal(a, b)
+
+
 def _subarrays(elements: int, ports: int) -> Complex:
     return np.repeat(np.eye(ports, dtype=complex), elements // ports, axis=0)
 

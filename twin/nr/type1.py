@@ -63,5 +63,8 @@ class Type1(Codebook):
     def vectors(self, pmi: Records) -> Complex:
         return self._words.reshape(*self._shape, 1, -1)[pmi["i11"], pmi["i12"], pmi["i2"]]
 
+    def most_bits(self, subbands: int) -> int:
+        return self._bits
+
     def bits(self, pmi: Records) -> Index:
         return np.full(len(pmi), self._bits)

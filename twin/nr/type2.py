@@ -40,9 +40,21 @@ class BeamCombination(Codebook):
         halves = np.ascontiguousarray(target, np.complex64).reshape(-1, self.ports // 2)
         return (halves @ self._matched).reshape(*target.shape[:2], 2, *self._grids.shape[:2])
 
+    def _chosen(self, pmi: Records) -> Complex:
+        """The (ue, L, port of one polarisation) beams that each PMI names."""
+        return self._grids[(pmi["q1"] * self.o2 + pmi["q2"])[:, None], self._sets[pmi["i12"]]]
+
+    def span(self, pmi: Records) -> Complex:
+        chosen, rows = (
+            self._chosen(pmi),
+            np.zeros((len(pmi), 2 * self.beams, self.ports), np.complex64),
+        )
+        rows[:, : self.beams, : self.ports // 2] = rows[:, self.beams :, self.ports // 2 :] = chosen
+        return rows
+
     def _combine(self, pmi: Records, weights: Complex) -> Complex:
         """Unit vectors from (ue, subband, 2 L) weights on the beams that each PMI names."""
-        chosen = self._grids[(pmi["q1"] * self.o2 + pmi["q2"])[:, None], self._sets[pmi["i12"]]]
+        chosen = self._chosen(pmi)
         norm = np.sqrt((weights.real**2 + weights.imag**2).sum(axis=-1, keepdims=True))
         scaled = (weights / np.maximum(norm, 1e-9)).astype(np.complex64)
         return (scaled.reshape(len(pmi), -1, self.beams) @ chosen).reshape(*weights.shape[:2], -1)
@@ -91,6 +103,11 @@ class Type2(BeamCombination):
     def vectors(self, pmi: Records) -> Complex:
         k1, k2, c = (np.ascontiguousarray(pmi[name]) for name in ("k1", "k2", "c"))
         return self._combine(pmi, _weights(k1, k2, c, pmi["i13"].copy(), self.psk, self._strong))
+
+    def most_bits(self, subbands: int) -> int:
+        fullest = np.zeros(1, self.dtype(subbands))
+        fullest["k1"] = 7
+        return int(self.bits(fullest)[0])
 
     def bits(self, pmi: Records) -> Index:
         count, subbands = 2 * self.beams, pmi["c"].shape[1]

@@ -4,3 +4,4 @@ from .iterative import wmmse as wmmse
 from .linear import ezf as ezf
 from .linear import rzf as rzf
 from .linear import sinr as sinr
+from .moments import moment_wmmse as moment_wmmse

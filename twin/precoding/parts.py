@@ -65,6 +65,33 @@ class Wmmse(PerSubband):
         return precoding.wmmse(principal, noise, weights=weights, iterations=self.iterations)
 
 
+class MomentWmmse(Wmmse):
+    """WMMSE on the belief's second moments, or those of all its samples at once."""
+
+    iterations: int = Field(12, ge=1, le=10_000)
+    """Steps from the RZF start."""
+    doubt: float = Field(0.5, ge=0, le=1)
+    """The share of a UE's signal beyond its principal component that is not counted on."""
+
+    def precode(self, estimate: Estimate, request: Request) -> Complex:
+        moment = estimate.moment
+        if moment is None and estimate.samples is not None:
+            draws = estimate.samples.transpose(1, 2, 3, 0)
+            moment = draws @ draws.conj().swapaxes(2, 3) / draws.shape[3]
+        if moment is None:
+            return super().precode(estimate, request)
+        noise, weights = request.noise_power * self.noise_factor, request.weights * request.active
+        precoder = precoding.moment_wmmse(
+            estimate.principal,
+            moment,
+            noise,
+            weights=weights,
+            iterations=self.iterations,
+            doubt=self.doubt,
+        )
+        return precoder if estimate.basis is None else estimate.basis @ precoder
+
+
 class StochasticWmmse(PerSubband):
     """Stochastic WMMSE, one step for each of the belief's samples; WMMSE if it has none."""
 

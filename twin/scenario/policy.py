@@ -12,15 +12,18 @@ from twin.channel.cell import Cell
 from twin.errors import suggest
 from twin.estimation.least_squares import LeastSquares
 from twin.estimation.trained import Kmmvae, Lmmse, Tsvae, Vae, Wiener
+from twin.belief.tracking import Tracking
+from twin.estimation.predictor import Predictor
+from twin.mac.budgeted import Budgeted
 from twin.mac.plans import Periodic
 from twin.mac.schedulers import Everyone, MaxRate, ProportionalFair, RoundRobin
 from twin.parts import Belief, Estimator, Planner, PolicyPart, Precoder, Scheduler
-from twin.precoding.parts import Ezf, Rzf, StochasticWmmse, Wmmse
+from twin.precoding.parts import Ezf, MomentWmmse, Rzf, StochasticWmmse, Wmmse
 from twin.scenario.presets import DEFAULT_PARTS, PRESETS
 from twin.settings import KeyProblem, OneOf, Settings
 
 PARTS = {
-    "plan": OneOf(Planner, {"periodic": Periodic}),
+    "plan": OneOf(Planner, {"periodic": Periodic, "budgeted": Budgeted}),
     "estimator": OneOf(
         Estimator,
         {
@@ -30,6 +33,7 @@ PARTS = {
             "vae": Vae,
             "tsvae": Tsvae,
             "kmmvae": Kmmvae,
+            "predictor": Predictor,
         },
     ),
     "belief": OneOf(
@@ -39,6 +43,7 @@ PARTS = {
             "noisy-codeword": NoisyCodeword,
             "offline-cvae": OfflineCvae,
             "online-cvae": OnlineCvae,
+            "tracking": Tracking,
             "oracle": Oracle,
         },
     ),
@@ -52,7 +57,14 @@ PARTS = {
         },
     ),
     "precoder": OneOf(
-        Precoder, {"ezf": Ezf, "rzf": Rzf, "wmmse": Wmmse, "stochastic-wmmse": StochasticWmmse}
+        Precoder,
+        {
+            "ezf": Ezf,
+            "rzf": Rzf,
+            "wmmse": Wmmse,
+            "stochastic-wmmse": StochasticWmmse,
+            "moment-wmmse": MomentWmmse,
+        },
     ),
 }
 

@@ -36,4 +36,10 @@ PRESETS: dict[str, Parts] = {
         "belief": {"kind": "online-cvae"},
         "precoder": {"kind": "stochastic-wmmse", "noise_factor": 15},
     },
+    "adaptive": {
+        "plan": {"kind": "budgeted"},
+        "estimator": {"kind": "predictor"},
+        "belief": {"kind": "tracking"},
+        "precoder": {"kind": "moment-wmmse"},
+    },
 }

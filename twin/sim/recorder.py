@@ -41,6 +41,7 @@ class Recorder:
             row = log.row(slot)
             rates = self._score(slot, row, station.decision)
             acknowledgements.send(slot, rates.copy())
+            log.columns["pilot_ports"][row] = terminals.pilot_ports
             for report in terminals.sent:
                 log.columns["feedback_bits"][row, report.ues] += report.bits
                 if report.quantised:

@@ -1,9 +1,11 @@
 """The base station's processes. They hold no reference to the true channel."""
 
+from collections import deque
 from collections.abc import Callable
 
 import numpy as np
 
+from twin.arrays import Real
 from twin.errors import PartError
 from twin.nr.feedback import Report
 from twin.parts import Context, Decision, Estimate, Fit, Plan, Request
@@ -23,6 +25,7 @@ class BaseStation:
         self._checked_pilots = context.pilots
         # A plan is made after a slot's decision, and takes as long to arrive as a report.
         self.lead_slots = max(context.feedback.delay_slots, 1)
+        self._unanswered: deque[Decision] = deque()
         self._plans: dict[int, Plan] = {}
         for slot in range(min(self.lead_slots, context.slots)):
             self._plan(slot, None)
@@ -38,12 +41,20 @@ class BaseStation:
         for report in reports:
             self._missed[report.ues] = 0
         if reports:
+            self._policy.plan.observe(reports)
             self._policy.belief.observe(reports)
+
+    def acknowledge(self, _slot: int, rates: Real) -> None:
+        """Take in the rates of the oldest decision that is still unanswered."""
+        policy, decision = self._policy, self._unanswered.popleft()
+        for part in policy.plan, policy.belief, policy.scheduler, policy.precoder:
+            part.acknowledge(decision, rates)
 
     def serve(self) -> Process:
         for slot in range(self._context.slots):
             yield self._clock.at(slot, Phase.TRANSMIT)
             self.decision = self._decide(slot)
+            self._unanswered.append(self.decision)
             if slot + self.lead_slots < self._context.slots:
                 self._plan(slot + self.lead_slots, self.decision)
 
@@ -73,16 +84,19 @@ class BaseStation:
         estimate = policy.belief.estimate(request)
         self._check_estimate(estimate, slot)
         request = request.only(estimate.known)
+        eligible = request.active
         if request.active.any():
             chosen = policy.scheduler.select(estimate, request)
             request = request.only(chosen.active, chosen.weights)
         if not request.active.any():
-            return Decision(estimate, request, np.zeros((1, antennas, len(heard)), np.complex64))
+            return Decision(
+                estimate, eligible, request, np.zeros((1, antennas, len(heard)), np.complex64)
+            )
         precoder = np.asarray(policy.precoder.precode(estimate, request), np.complex64, order="C")
         self._check_shape(
             policy.precoder, "(subband, antenna, ue)", precoder.shape, 0, (antennas, len(heard))
         )
-        return Decision(estimate, request, precoder)
+        return Decision(estimate, eligible, request, precoder)
 
     def _check_estimate(self, estimate: Estimate, slot: int) -> None:
         belief, ues = self._policy.belief, self._context.ues
@@ -117,9 +131,9 @@ class BaseStation:
         pilots, (antennas, ports) = plan.pilots, self._context.pilots.shape
         if pilots is self._checked_pilots:
             return
-        if (
-            pilots.shape != (antennas, ports)
-            or np.abs(pilots.conj().T @ pilots - np.eye(ports)).max() > 1e-3
+        shapes = (antennas, ports), (self._context.ues, antennas, ports)
+        if pilots.shape not in shapes or not np.allclose(
+            pilots.conj().swapaxes(-1, -2) @ pilots, np.eye(ports), atol=1e-3
         ):
             raise PartError(
                 f"{type(self._policy.plan).__name__} must give (antenna, port) = {antennas, ports} "

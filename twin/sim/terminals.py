@@ -8,6 +8,7 @@ import numpy as np
 from twin.arrays import Complex
 from twin.errors import PartError
 from twin.nr.feedback import Report, choose_csi
+from twin.nr.pilots import same_pilots
 from twin.parts import Context, Estimator, Measurement, Plan
 from twin.sim.air import Air
 from twin.sim.clock import Clock, Phase, Process
@@ -15,7 +16,7 @@ from twin.sim.uplink import Uplink
 
 
 class Terminals:
-    """`sent` holds this slot's reports, including those that will be lost."""
+    """`sent` holds this slot's reports, lost or not, and `pilot_ports` what they measured."""
 
     def __init__(self, clock: Clock, context: Context, air: Air, estimator: Estimator) -> None:
         self._clock, self._context, self._air, self._estimator = clock, context, air, estimator
@@ -29,6 +30,7 @@ class Terminals:
         for slot in range(self._context.slots):
             yield self._clock.at(slot, Phase.MEASURE)
             plan = plan_for(slot)
+            self.pilot_ports = plan.pilots.size // plan.pilots.shape[-2]
             self.sent = self._reports(slot, plan, self._measure(slot, plan.pilots))
             arriving = (
                 [r.only(~air.lost[r.ues]) for r in self.sent] if air.lost.any() else self.sent
@@ -38,7 +40,8 @@ class Terminals:
     def _measure(self, slot: int, pilots: Complex) -> Complex:
         """The (snapshot, ue, subband, port) estimates on these pilots, oldest first."""
         air, window = self._air, self._window
-        on_ports = air.channel.reshape(-1, len(pilots)) @ pilots.conj()
+        rows = air.channel.reshape(-1, len(pilots)) if pilots.ndim == 2 else air.channel
+        on_ports = rows @ pilots.conj()
         received = on_ports.reshape(air.noise.shape) + air.noise
         measurement = Measurement(slot, pilots, received, air.present, air.pilot_noise.power)
         estimate = np.asarray(self._estimator.estimate(measurement), np.complex64)
@@ -49,7 +52,7 @@ class Terminals:
             )
         if window.maxlen == 1:
             return estimate[None]
-        if not np.array_equal(pilots, self._pilots):
+        if not same_pilots(pilots, self._pilots):
             window.clear()
         self._pilots = pilots
         window.extend([estimate.copy()] * (1 if window else window.maxlen or 1))
@@ -62,5 +65,6 @@ class Terminals:
             if len(ues):
                 own = snapshots if len(ues) == len(asked) else snapshots[:, ues]
                 pmi, cqi = choose_csi(codebook, own, self._noise_power, self._context.feedback.cqi)
-                reports.append(Report(ues, slot, target_slot, plan.pilots, codebook, pmi, cqi))
+                pilots = plan.pilots if plan.pilots.ndim == 2 else plan.pilots[ues]
+                reports.append(Report(ues, slot, target_slot, pilots, codebook, pmi, cqi))
         return reports

@@ -87,7 +87,7 @@ def simulate(
     station = BaseStation(clock, context, policy)
     recorder = Recorder(clock, scenario, air, log, [*policy.parts().values(), air.playback.model])
     reports = Uplink(clock, scenario.feedback.delay_slots, station.receive)
-    acknowledgements = Uplink(clock, station.lead_slots, policy.scheduler.observe)
+    acknowledgements = Uplink(clock, station.lead_slots, station.acknowledge)
 
     recorder.on_job(
         None, 0, [fit for part in policy.parts().values() for fit in part.pretraining()]

@@ -1,0 +1,72 @@
+"""Predicting the channel for the slot in which a report will be used."""
+
+from collections import deque
+
+import numpy as np
+from pydantic import Field
+
+from twin.arrays import Complex
+from twin.nr.pilots import same_pilots
+from twin.parts import Context, Estimator, Measurement
+
+_RIDGE = 0.3  # in snapshots' worth of power
+
+
+class Predictor(Estimator):
+    """A Wiener predictor across ports, which each UE learns from its own pilots as it goes.
+
+    A path has its own direction and Doppler, so several ports predict one far better than it
+    predicts itself. Both polarisations and all subbands see the same paths, and share the filter.
+    """
+
+    taps: int = Field(36, ge=1, le=512)
+    """Inputs of the filter: the ports of one polarisation, times past slots."""
+    memory_slots: float = Field(100, ge=1)
+    """Time constant of the statistics that it is fitted to."""
+    refit_slots: int = Field(5, ge=1)
+    """Slots between fits."""
+
+    def start(self, context: Context) -> None:
+        self._lead, self._pilots = context.feedback.delay_slots, context.pilots
+        ues, self._size = context.ues, context.cell.ports // 2
+        self._order = max(self.taps // self._size, 2)
+        inputs = self._order * self._size
+        self._recent = np.zeros((ues, 2 * context.cell.subbands, inputs), complex)
+        self._earlier: deque[Complex] = deque(maxlen=self._lead + 1)
+        self._examples: list[Complex] = []
+        self._products = np.zeros((ues, inputs, inputs + self._size), complex)
+        # Until it knows better, the filter repeats the newest pilots.
+        self._repeat = np.eye(inputs, self._size)
+        self._filter = np.broadcast_to(self._repeat, (ues, inputs, self._size))
+        self._filled = 0
+
+    def lead_slots(self) -> int:
+        return self._lead
+
+    def estimate(self, measurement: Measurement) -> Complex:
+        received = measurement.received
+        if not same_pilots(measurement.pilots, self._pilots):
+            self._pilots, self._filled = measurement.pilots, 0
+        newest = received.reshape(len(received), -1, self._size)
+        self._recent = np.concatenate([newest, self._recent[..., : -self._size]], axis=2)
+        self._earlier.append(self._recent)
+        self._filled += 1
+        if self._lead and self._filled >= self._order + self._lead:
+            self._examples.append(np.concatenate([self._earlier[0], newest], axis=2))
+            if len(self._examples) == self.refit_slots:
+                self._refit()
+        if self._filled < self._order:
+            return received
+        return (self._recent @ self._filter).reshape(received.shape)
+
+    def _refit(self) -> None:
+        rows, inputs = np.concatenate(self._examples, axis=1), self._recent.shape[2]
+        self._products *= np.exp(-len(self._examples) / self.memory_slots)
+        self._products += rows[..., :inputs].conj().swapaxes(1, 2) @ rows
+        self._examples.clear()
+        gram, cross = self._products[..., :inputs].copy(), self._products[..., inputs:]
+        diagonal = np.einsum("uii->ui", gram)
+        newest = (rows.real**2 + rows.imag**2).mean(axis=(1, 2))
+        ridge = (_RIDGE * newest + 1e-6 * diagonal.real.mean(axis=1) + 1e-100)[:, None]
+        diagonal += ridge
+        self._filter = np.linalg.solve(gram, cross + ridge[..., None] * self._repeat)

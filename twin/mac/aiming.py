@@ -1,0 +1,71 @@
+"""Finding the tilt at which the pilots catch the most of the UEs' channels."""
+
+import numpy as np
+
+from twin.arrays import Complex, Real
+from twin.nr.feedback import Report
+from twin.nr.pilots import pilot_matrix
+from twin.parts import Context
+
+_OFFSETS = np.array([-2, -1, 0, 1, 2])
+_ROUNDS = 8
+_PROBES = len(_OFFSETS) * _ROUNDS
+_STEP = 0.4  # of the sine of the tilt, times a subarray's height in wavelengths: about 2 dB
+
+
+class Aim:
+    """Now and then, tries five tilts in turn for a few rounds, and keeps the best by their CQIs."""
+
+    def __init__(self, context: Context, period_slots: int, each_ue: bool) -> None:
+        cell, self._current = context.cell, context.pilots
+        rows = cell.rows // context.layout[1] if cell.pilots == "subarray" else 1
+        self._cell, self._delay = cell, max(context.feedback.delay_slots, 1)
+        self._period = (
+            max(period_slots, 2 * (_PROBES + self._delay)) if period_slots and rows > 1 else 0
+        )
+        self._step, self._each_ue = _STEP / (rows * cell.row_spacing), each_ue
+        self._sines = np.full(context.ues if each_ue else 1, np.sin(np.radians(cell.tilt_deg or 0)))
+        self._levels_db = np.full((_PROBES, context.ues), np.nan)
+        if each_ue:
+            self._current = self._tilted(self._sines)
+
+    def pilots(self, slot: int) -> tuple[Complex, int | None]:
+        """A slot's pilots and, if it is a probe, its round. A round must poll the same UEs."""
+        phase = slot % self._period if self._period else -1
+        if 0 <= phase < _PROBES:
+            probe_round, place = divmod(phase, len(_OFFSETS))
+            return self._tilted(self._sines + self._step * _OFFSETS[place]), probe_round
+        if phase == _PROBES + 2 * self._delay - 1:  # the last probe's reports are in
+            by_ue = self._levels_db.T.reshape(len(self._sines), -1, len(_OFFSETS))
+            self._sines = np.clip(
+                self._sines + self._step * np.array([*map(_best_offset, by_ue)]), -1, 1
+            )
+            self._current = self._tilted(self._sines)
+            self._levels_db.fill(np.nan)
+        return self._current, None
+
+    def observe(self, report: Report) -> None:
+        if self._period and report.slot % self._period < _PROBES:
+            self._levels_db[report.slot % self._period, report.ues] = 10 * np.log10(
+                report.snr + 1e-9
+            )
+
+    def _tilted(self, sines: Real) -> Complex:
+        tilts_deg = np.degrees(np.arcsin(np.clip(sines, -1, 1))).tolist()
+        each = [
+            pilot_matrix(self._cell.model_copy(update={"tilt_deg": tilt})) for tilt in tilts_deg
+        ]
+        return np.stack(each) if self._each_ue else each[0]
+
+
+def _best_offset(rounds_db: Real) -> float:
+    """From (round, offset) levels: the top of the parabola through the best and its neighbours."""
+    whole = rounds_db[~np.isnan(rounds_db).any(axis=1)]
+    if not len(whole):
+        return 0.0
+    level_db = whole.mean(axis=0)
+    best = int(np.clip((level_db - 1e-6 * abs(_OFFSETS)).argmax(), 1, len(_OFFSETS) - 2))
+    low, middle, high = level_db[best - 1 : best + 2]
+    return float(
+        _OFFSETS[best] + np.clip((high - low) / (2 * max(2 * middle - low - high, 0.5)), -1, 1)
+    )

@@ -1,0 +1,88 @@
+"""A report plan that spends a budget of bits where they pay."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import Field
+
+from twin.arrays import Index, Mask, Real
+from twin.mac.aiming import Aim
+from twin.mac.plans import WithCodebooks
+from twin.nr.codebook import Codebook
+from twin.nr.feedback import Report
+from twin.parts import Context, Decision, Plan
+
+_AGES = 6  # reports older than this are not told apart
+_RATES_IN_A_MEAN = 50
+_MEMORY_SLOTS = 300
+
+
+class Budgeted(WithCodebooks):
+    """Asks for Type II from the UEs whose delivered rate gains most from a fresh report.
+
+    That favours UEs that are predictable and well apart, and skips those that the base station
+    can serve from their covariance alone. Type I is used only to aim the pilots.
+    """
+
+    bits_per_ue_slot: float = Field(16, gt=0)
+    """The mean feedback over all the scenario's UEs, never exceeded from slot 0 to any slot."""
+    patience_slots: float = Field(40, ge=0)
+    """Waiting this long counts as much as the mean gain from a report; 0 asks the UEs in turn."""
+    aim_period_slots: int = Field(5000, ge=0)
+    """Slots between searches for the pilots' best tilt; 0 keeps the cell's."""
+    ue_specific: bool = False
+    """Give each UE its own pilots at its own tilt, which multiplies the pilot ports by the UEs."""
+
+    def start(self, context: Context) -> None:
+        super().start(context)
+        cqi_bits = context.feedback.cqi_bits(context.cell.subbands)
+        self._price = {
+            book: book.most_bits(context.cell.subbands) + cqi_bits
+            for book in (self._type1, self._type2)
+        }
+        self._funds, self._delay = 0.0, context.feedback.delay_slots
+        self._aim = Aim(context, self.aim_period_slots, self.ue_specific)
+        self._ues, self._asked = np.arange(context.ues), np.full(context.ues, -_AGES)
+        self._rate_at_age, self._seen = np.zeros((2, context.ues, _AGES))
+        self._ages: dict[int, Index] = {}
+
+    def observe(self, reports: Sequence[Report]) -> None:
+        for report in reports:  # each was paid for as the largest of its kind
+            self._funds += float(np.sum(self._price[report.codebook] - report.bits))
+            self._aim.observe(report)
+
+    def acknowledge(self, decision: Decision, rates: Real) -> None:
+        ages = self._ages.pop(decision.served.slot - self._delay, None)
+        if ages is not None:
+            cell = self._ues, ages
+            self._seen *= 1 - 1 / _MEMORY_SLOTS
+            self._seen[cell] += 1
+            self._rate_at_age[cell] += (rates - self._rate_at_age[cell]) / np.minimum(
+                self._seen[cell], _RATES_IN_A_MEAN
+            )
+
+    def plan(self, slot: int, latest: Decision | None) -> Plan:
+        income = self.bits_per_ue_slot * len(self._ues)
+        self._funds += income
+        pilots, probe_round = self._aim.pilots(slot)
+        if probe_round is not None:
+            most = max(int(income // self._price[self._type1]), 1)
+            turn = (self._ues - probe_round * most) % len(self._ues)
+            return Plan(pilots, [(self._type1, self._buy(self._type1, -turn.astype(float), most))])
+        waited = slot - self._asked
+        gain = self._rate_at_age[:, 0] - self._rate_at_age[self._ues, np.minimum(waited, _AGES - 1)]
+        gain *= 1 if latest is None else latest.served.weights
+        priority = gain * self.patience_slots + (np.abs(gain).mean() + 1e-9) * waited
+        # Savings are spent a little at a time, since a burst of reports cannot all be used.
+        asked = self._buy(self._type2, priority, int(income // self._price[self._type2]) + 2)
+        self._asked[asked] = slot
+        self._ages[slot] = np.minimum(slot - self._asked, _AGES - 1)
+        return Plan(pilots, [(self._type2, asked)])
+
+    def _buy(self, codebook: Codebook, priority: Real, most: int) -> Mask:
+        """As many of the first UEs by priority as the funds pay for."""
+        count = min(int(self._funds // self._price[codebook]), most, len(priority))
+        self._funds -= count * self._price[codebook]
+        chosen = np.zeros(len(priority), bool)
+        chosen[np.argsort(-priority, kind="stable")[:count]] = True
+        return chosen

@@ -1,0 +1,117 @@
+"""WMMSE on second moments: it maximises the rates of the SINRs E[signal] / E[interference + noise]."""
+
+from typing import Any
+
+import numpy as np
+
+from twin.arrays import Complex, Real
+from twin.precoding.linear import PerUe, inverse_noise
+from twin.simd import kernel
+
+_SWITCHED_OFF = 1e-9
+
+
+def moment_wmmse(
+    principal: Complex,
+    moment: Complex,
+    noise_power: PerUe,
+    *,
+    weights: PerUe = 1.0,
+    iterations: int = 12,
+    doubt: float = 0.5,
+) -> Complex:
+    """(subband, antenna, ue) from E[h h^H] as (ue, subband, antenna, antenna).
+
+    `principal` holds its (ue, subband, antenna) principal components. Power beyond them fades, so
+    the share `doubt` of it does not count as signal. A UE of weight 0 gets nothing.
+    """
+    ues, subbands, antennas = principal.shape
+    weights = np.full(ues, weights, np.float64)
+    (served,) = weights.nonzero()
+    scale = inverse_noise(noise_power, ues)[served, None, None]
+    columns = (principal[served] * scale).swapaxes(0, 1).copy()
+    moments = (moment[served] * scale[..., None] ** 2).swapaxes(0, 1).copy()
+    precoder = np.zeros((subbands, antennas, ues), np.complex64)
+    for t in range(subbands if len(served) else 0):
+        found = _iterate(
+            columns[t], moments[t], weights[served] / weights.max(), iterations, float(doubt)
+        )
+        precoder[t][:, served] = found.T
+    return precoder
+
+
+@kernel
+def _solve(system: Complex, loading: float, rows: Complex) -> None:
+    """rows = (system + loading I)^-1 rows for each (ue, antenna) row, then scaled to power 1."""
+    size = len(system)
+    for a in range(size):
+        system[a, a] += loading
+    for a in range(size):  # LDL^H in the lower triangle, with one over D on the diagonal
+        pivot = system[a, a] = 1 / max(system[a, a].real, 1e-12 * loading)
+        for b in range(size - 1, a, -1):
+            factor = system[b, a] * pivot
+            for c in range(a + 1, b + 1):
+                system[b, c] -= factor * system[c, a].conjugate()
+            system[b, a] = factor
+    total = 0.0
+    for x in rows:
+        for a in range(size):
+            for b in range(a):
+                x[a] -= system[a, b] * x[b]
+        for a in range(size - 1, -1, -1):
+            x[a] *= system[a, a].real
+            for b in range(a + 1, size):
+                x[a] -= system[b, a].conjugate() * x[b]
+            total += x[a].real ** 2 + x[a].imag ** 2
+    scale = 1 / np.sqrt(max(total, 1e-300))
+    for x in rows:
+        for a in range(size):
+            x[a] *= scale
+
+
+@kernel
+def _iterate(
+    principal: Complex, moment: Complex, weights: Real, iterations: int, doubt: float
+) -> Any:
+    ues, size = principal.shape
+    v, system = principal.copy(), np.zeros((size, size), np.complex128)
+    for i in range(ues):
+        system += moment[i]
+    _solve(system, float(ues), v)
+    for i in range(ues):  # the start gives power by weight, tapered as in start_point
+        norm = 1e-300
+        for a in range(size):
+            norm += v[i, a].real ** 2 + v[i, a].imag ** 2
+        v[i] *= np.sqrt(weights[i] * (1 - 0.05 * i / ues) / weights.sum() / norm)
+    sent, pull = np.empty_like(system), np.empty(size, np.complex128)
+    for _ in range(iterations):
+        sent[:], system[:], loading = 0, 0, 0.0
+        for x in v:
+            for a in range(size):
+                for b in range(size):
+                    sent[a, b] += x[a] * x[b].conjugate()
+        for i in range(ues):
+            own, received, along = 0.0, 1.0, 0j
+            for a in range(size):
+                pull[a] = 0
+                for b in range(size):
+                    pull[a] += moment[i, a, b] * v[i, b]
+                    received += (moment[i, a, b] * sent[a, b].conjugate()).real
+                own += (v[i, a].conjugate() * pull[a]).real
+                along += principal[i, a].conjugate() * v[i, a]
+            signal = (1 - doubt) * own + doubt * (along.real**2 + along.imag**2)
+            rest = max(received - own, 1.0)
+            strength = (
+                weights[i] * signal / (rest * (rest + signal)) if signal > _SWITCHED_OFF else 0.0
+            )
+            worth = weights[i] / rest if signal > _SWITCHED_OFF else 0.0
+            loading += strength
+            for a in range(size):
+                sure = principal[i, a] * along
+                v[i, a] = worth * (pull[a] - doubt * (pull[a] - sure)) + strength * doubt * (
+                    pull[a] - sure
+                )
+                for b in range(a + 1):
+                    system[a, b] += strength * moment[i, a, b]
+        _solve(system, max(loading, 1e-300), v)
+    return v
