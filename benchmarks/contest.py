@@ -86,6 +86,20 @@ def contest():
     return side_by_side("Sum rate", comparisons, "sum_rate", 2)
 
 
+def rival_on_the_trace():
+    """The rival's tilt and UEs served were tuned on UMa; this is what the trace itself would pick."""
+    grid = {"tilt_deg": [4, 8, 12, 16], "scheduler.max_ues": [3, 4]}
+    sweep = {f"policies.p.{key}": values for key, values in grid.items()}
+    summary = run(
+        "trace-tuning", quadriga() | {"policies": {"p": tuned("type1-wmmse")}, "sweep": sweep}
+    ).summary()
+    return markdown.table(
+        "type1-wmmse on QuaDRiGa",
+        [*grid, "bit/s/Hz"],
+        summary[[*sweep, "sum_rate"]].round(2).to_numpy().tolist(),
+    )
+
+
 def fairness():
     fair = {"kind": "proportional-fair", "leakage": 0.05}
     policies = {name: tuned(name, scheduler=fair) for name in ("type1-wmmse", RIVAL)}
@@ -234,5 +248,12 @@ def robustness():
 
 if __name__ == "__main__":
     OUT.mkdir(parents=True, exist_ok=True)
-    for study in sys.argv[1:] or ["contest", "fairness", "ablation", "bits", "robustness"]:
+    for study in sys.argv[1:] or [
+        "contest",
+        "rival_on_the_trace",
+        "fairness",
+        "ablation",
+        "bits",
+        "robustness",
+    ]:
         print(globals()[study](), end="\n\n", flush=True)

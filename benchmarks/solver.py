@@ -19,7 +19,8 @@ def rows(scratch):
     ours, slow = seconds(solvers[0], calls=100), seconds(solvers[1], calls=5)
     rates = [textbook.sum_rate(held_out, v, 0.1) for v in (start, solvers[0](), solvers[1]())]
     yield Row(
-        f"stochastic WMMSE, 32 antennas, 10 UEs, 100 samples; rate {rates[1] / rates[2]:.4f} of the "
+        f"stochastic WMMSE, 32 antennas, 10 UEs, 100 samples; rate {rates[1] / rates[2]:.4f} of "
+        "the "
         f"textbook's, which is {rates[2] / rates[0]:.2f} of the start's",
         f"{ours * 1e3:.2f} ms",
         f"textbook NumPy, {slow * 1e3:.1f} ms",

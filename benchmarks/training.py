@@ -29,7 +29,8 @@ def rows(scratch):
     def examples(offset):
         chosen = [(data["ue"] == ue) & (data["slot"] % 10 == offset) for ue in range(10)]
         return [
-            Examples(data["type2"][k, 0], data["type1"][k, 0], data["type1_snr"][k]) for k in chosen
+            Examples(data["type2"][k, 0], data["type1"][k, 0], data["type1_snr"][k, 0])
+            for k in chosen
         ]
 
     training, validation, results = examples(0), examples(5), {}

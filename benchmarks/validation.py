@@ -68,7 +68,8 @@ def against_companies(reference):
                 ours = np.percentile(samples[metric], band["percentile"])
                 beyond = np.maximum(ours - band["max"], band["min"] - ours)
                 print(
-                    f"{model} {label} {metric}: {(beyond > 0).sum()} of 17 outside, by at most {max(beyond.max(), 0):.2f}"
+                    f"{model} {label} {metric}: {(beyond > 0).sum()} of 17 outside, by at most "
+                    f"{max(beyond.max(), 0):.2f}"
                 )
                 ax.plot(ours, band["percentile"], color=colour, label=label)
                 if site is Site:
@@ -82,6 +83,27 @@ def against_companies(reference):
                     axes(ax, heading, f"{model} percentile" if ax is row[0] else "")
     panels[0, -1].legend(fontsize="small", frameon=False)
     save(panels[0, 0], OUT / "calibration.png")
+
+
+def full_load(reference):
+    bands, ax = (
+        calibration.calibration_bands(reference / "calibration"),
+        axes(None, "Wideband SINR (dB)", "Percentile"),
+    )
+    for model, colour in ("uma", "#0072B2"), ("umi", "#D55E00"):
+        band = bands[model, "sinr"].query("10 <= percentile <= 90")
+        ours = np.percentile(calibration.full_load_sinr_db(model, 20), band["percentile"])
+        beyond = np.maximum(ours - band["max"], band["min"] - ours)
+        print(
+            f"{model} SINR: {(beyond > 0).sum()} of 17 outside, by at most "
+            f"{max(beyond.max(), 0):.2f}"
+        )
+        ax.fill_betweenx(
+            band["percentile"], band["min"], band["max"], color=colour, alpha=0.2, linewidth=0
+        )
+        ax.plot(ours, band["percentile"], color=colour, label=model)
+    ax.legend(frameon=False)
+    save(ax, OUT / "sinr.png")
 
 
 def decorrelation(reference):
@@ -113,5 +135,5 @@ def decorrelation(reference):
 
 if __name__ == "__main__":
     with threadpool_limits(1):
-        for study in decorrelation, against_sionna, against_companies:
+        for study in decorrelation, against_sionna, against_companies, full_load:
             study(Path(os.environ["TWIN_REFERENCE_DATA"]).absolute())

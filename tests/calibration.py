@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from twin.channel import Panel, Playback, Site, Terminal, World
+from twin.channel.neighbours import Interference
 from twin.channel.rays import element_amplitude
 from twin.streams import stream
 
@@ -186,12 +187,7 @@ def nineteen_site_drop(model, seed, ues, site_class):
 
 
 def _link_statistics(site, xy, terminal):
-    rays, los_share = site.rays(xy, terminal), site.los_share(xy, terminal)
-    large = [site.large_scale(xy, los, terminal) for los in (True, False)]
-    path = los_share * 10 ** (large[0].gain_db / 10) + (1 - los_share) * 10 ** (
-        large[1].gain_db / 10
-    )
-    aod, _, zod, _ = np.radians(large[0].centres_deg)
+    rays, (path, (aod, _, zod, _)) = site.rays(xy, terminal), site.mean_path(xy, terminal)
     vertical = column_gain(np.cos(rays.zod), 4)
     along_los, port = [], []
     for bearing in 30, 150, 270:
@@ -223,9 +219,9 @@ def calibration_bands(folder):
     """For each (model, metric), a table of percentile, mean, min and max."""
     import pandas as pd
 
-    large = pd.read_csv(folder / "large_scale_r1-165974.csv").query("metric == 'coupling_gain'")
+    large = pd.read_csv(folder / "large_scale_r1-165974.csv").query("metric != 'sir'")
     full = pd.read_csv(folder / "full_r1-165975_config1.csv").query("metric != 'sir'")
-    both = pd.concat([large.assign(metric="large_scale_gain"), full])
+    both = pd.concat([large.replace("coupling_gain", "large_scale_gain"), full])
     return {
         (model.lower(), metric): rows
         for (model, metric), rows in both.groupby(["scenario", "metric"])
@@ -241,3 +237,35 @@ def covariance_similarity(h, window, lags):
     return np.array(
         [(covariance[:, lag:] * covariance[:, :-lag].conj()).sum(-1).real.mean() for lag in lags]
     )
+
+
+def full_load_sinr_db(model, drops):
+    """Long-term SINRs among fully loaded neighbours, in the large-scale calibration's set-up."""
+    cell = {
+        "carrier_ghz": 6,
+        "columns": 1,
+        "rows": 10,
+        "polarisations": 1,
+        "tilt_deg": 12,
+        "bandwidth_mhz": 20,
+    }
+    cell["tx_power_dbm"] = {"uma": 49, "umi": 44}[model]
+    reach_m = SITE_DISTANCE_M[model] * (3**0.5 / 2 / np.pi) ** 0.5  # a disc of a site's area
+    ues = {
+        "count": 300,
+        "speed_kmh": 0,
+        "indoor_fraction": 0.8,
+        "min_distance_m": RANGES_M[model][0],
+        "max_distance_m": reach_m,
+    }
+    world = World.parse(
+        {"slots": 30, "cell": cell, "ues": ues, "channel": model, "neighbours": {"load": 1}}
+    ).fitted()
+    sinrs = []
+    for seed in range(drops):
+        streams, slots = partial(stream, seed), np.arange(30)
+        neighbours = Interference(world, world.neighbours, Playback(world, streams).model, streams)
+        boost, interference = neighbours.advance(slots)
+        signal = boost[0] * neighbours.gains(slots[:1])[0, :, 0]
+        sinrs.append(signal / (interference.mean(axis=0) + world.cell.noise_power))
+    return 10 * np.log10(np.concatenate(sinrs))

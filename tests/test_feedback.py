@@ -10,7 +10,7 @@ from twin import InputError
 from twin.channel import Cell
 from twin.nr import PORT_LAYOUTS, Type1, Type2, pilot_matrix
 from twin.nr.cqi import EFFICIENCY, cqi_index, reported_snr
-from twin.nr.feedback import choose_csi
+from twin.nr.feedback import Feedback, choose_csi
 
 LAYOUTS = [layout for layouts in PORT_LAYOUTS.values() for layout in layouts]
 
@@ -69,7 +69,7 @@ def test_type2_vectors_and_bits_match_the_reference(reference):
     ],
 )
 def test_type1_bits_follow_the_field_widths(layout, mode1, mode2):
-    assert [Type1(*layout, mode).bits(np.zeros(1))[0] for mode in (1, 2)] == [mode1, mode2]
+    assert [Type1(*layout, mode).most_bits(1) for mode in (1, 2)] == [mode1, mode2]
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -121,7 +121,9 @@ def test_continuous_cqi_is_the_codewords_mean_gain():
     words = codebook.codewords()[1][..., 0]
     gains = np.einsum("ma,uab,mb->um", words.conj(), covariance, words).real
     np.testing.assert_allclose(
-        choose_csi(codebook, snapshots, 0.5, "continuous")[1], gains.max(axis=1) / 0.5, rtol=1e-5
+        choose_csi(codebook, snapshots, 0.5, Feedback(cqi="continuous"))[1],
+        gains.max(axis=1) / 0.5,
+        rtol=1e-5,
     )
 
 

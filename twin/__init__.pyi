@@ -19,6 +19,7 @@ from .errors import InputError as InputError
 from .errors import PartError as PartError
 from .errors import RunError as RunError
 from .nr.feedback import Report as Report
+from .parts import Adapter as Adapter
 from .parts import Belief as Belief
 from .parts import Context as Context
 from .parts import Decision as Decision

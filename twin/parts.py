@@ -1,4 +1,4 @@
-"""The five parts of a policy, and what they pass to each other.
+"""The parts of a policy, and what they pass to each other.
 
 Arrays are in the convention y = h^H v. Of these, only an estimator runs at the UEs.
 """
@@ -7,7 +7,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -37,6 +37,8 @@ class Context:
     """The ports' (N1, N2)."""
     streams: Streams
     """Gives a generator for any keys, such as `streams("samples", ue)`, fixed by the run's seed."""
+    coded: bool = False
+    """Whether the scenario has a [link], so that a delivered rate is that of an ACKed MCS."""
     model_folders: Sequence[Path] = ()
     """Where trained models are looked for and kept, nearest first."""
 
@@ -60,8 +62,8 @@ class Measurement:
     received: Complex
     """Q^H h plus noise, as (ue, subband, port)."""
     present: Mask
-    noise_power: float
-    """Of each received value."""
+    noise_power: Real
+    """(ue,): of each received value, interference included."""
 
 
 @dataclass
@@ -118,8 +120,10 @@ class Decision:
     """What the base station believed and did in one slot."""
 
     estimate: Estimate
+    waiting: Mask
+    """(ue,): the UEs that had data to be sent."""
     eligible: Mask
-    """(ue,): the UEs that the scheduler chose from."""
+    """(ue,): those of them that the scheduler could choose from."""
     served: Request
     precoder: Complex
     """(subband, antenna, ue)."""
@@ -154,7 +158,7 @@ class Job:
 
 
 class PolicyPart(Part):
-    """What the five parts have in common."""
+    """What the parts have in common."""
 
     def fit(self, world: "World") -> None:
         """Before any work: fill in settings from the world's, or raise `InputError`."""
@@ -191,6 +195,9 @@ class Planner(StationPart):
 
 class Estimator(PolicyPart):
     """Runs at the UEs. Row i of its result may depend on UE i's measurements alone."""
+
+    remembers: ClassVar[bool] = True
+    """Whether it needs pilots even in the slots in which nobody reports."""
 
     @abstractmethod
     def estimate(self, measurement: Measurement) -> Complex:
@@ -241,3 +248,14 @@ class Precoder(StationPart):
 
         The columns of UEs that are not active are zero. The subband axis may have length 1.
         """
+
+
+class Adapter(PolicyPart):
+    """Link adaptation. It is used only in a scenario with a [link]."""
+
+    @abstractmethod
+    def choose(self, decision: Decision) -> Index:
+        """Each UE's index in MCS table 2 for a new block, or -1 to send it nothing."""
+
+    def hear(self, slot: int, ues: Index, decoded: Index) -> None:
+        """Take in the ACKs (1) and NACKs (0) of a past slot's first transmissions."""

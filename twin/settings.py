@@ -5,6 +5,7 @@ import re
 import reprlib
 import sys
 from collections.abc import Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from types import CodeType, FunctionType
@@ -48,6 +49,8 @@ class Settings(BaseModel):
         matched = {}
         for key, value in table.items():
             name = names.get(str(key).lower())
+            if name is None and (name := names.get(re.sub("_ms$", "_slots", str(key).lower()))):
+                value = _in_slots(key, value)
             if name is None:
                 raise KeyProblem(key, f"unknown key; {suggest(str(key), cls.model_fields)}")
             matched[name] = _plain(value, cls.model_fields[name].annotation)
@@ -64,6 +67,23 @@ class Settings(BaseModel):
     def document(self) -> dict[str, Any]:
         """The settings as a scenario file would hold them."""
         return self.model_dump(exclude_none=True)
+
+
+SLOT_MS: ContextVar[Any] = ContextVar("slot_ms", default=None)
+"""The slot length of the scenario that is being read."""
+
+
+def _in_slots(key: str, milliseconds: Any) -> int:
+    """Any key that ends in _slots may be given in milliseconds instead."""
+    slot_ms, numbers = SLOT_MS.get(), (int, float)
+    if not (type(milliseconds) in numbers and type(slot_ms) in numbers and slot_ms > 0):
+        raise KeyProblem(key, "must be a number, within a scenario with a valid slot_ms")
+    slots = milliseconds / slot_ms
+    if not abs(slots) < 1e15 or abs(slots - round(slots)) > 1e-6:
+        raise KeyProblem(
+            key, f"must be a whole number of {slot_ms:g} ms slots; found {milliseconds:g}"
+        )
+    return round(slots)
 
 
 def describe(error: ValidationError) -> str:

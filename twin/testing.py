@@ -33,6 +33,7 @@ _CASES: dict[str, dict[str, Any]] = {
     "lost and late reports": {"feedback.loss": 0.5, "feedback.delay_slots": 3},
     "a UE that joins late": {"events": [{"kind": "join", "ue": 0, "slot": 20}]},
     "three subbands": {"cell.subbands": 3},
+    "a coded link and little traffic": {"traffic": {"model": "periodic", "packets_per_s": 20}},
 }
 
 
@@ -47,9 +48,7 @@ def check(plug_in: Part | type[Part], overrides: Mapping[str, Any] | None = None
     keys = [f"policies.checked.{key}" for key, kind in PARTS.items() if issubclass(cls, kind.base)]
     keys += ["channel"] * issubclass(cls, ChannelModel)
     if not keys:
-        raise PartError(
-            f"{cls.__name__} is neither one of a policy's five parts nor a ChannelModel"
-        )
+        raise PartError(f"{cls.__name__} is neither one of a policy's parts nor a ChannelModel")
     for case, settings in _CASES.items():
         document = Document.read(_SCENARIO, {**settings, keys[0]: plug_in, **(overrides or {})})
         try:

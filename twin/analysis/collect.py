@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from twin.analysis.digest import Digest, digest_unit, read_columns
+from twin.analysis.digest import Digest, add_link, digest_unit, read_columns
 from twin.analysis.run import Run
 from twin.arrays import Real
 from twin.errors import InputError
@@ -45,8 +45,9 @@ class Series:
     results: dict[int, Result] = field(default_factory=dict)
 
     def sum_rates(self, seeds: Sequence[int] | None = None) -> Real:
-        """(seed, slot)."""
-        return np.stack([self.results[seed].digest.sum_rate for seed in seeds or self.results])
+        """(seed, slot): the cell's goodput over a coded link, and else its Shannon sum rate."""
+        digests = [self.results[seed].digest for seed in seeds or self.results]
+        return np.stack([d.sum_rate if d.goodput is None else d.goodput for d in digests])
 
     def shared_seeds(self, other: "Series") -> list[int]:
         return [seed for seed in self.results if seed in other.results]
@@ -66,6 +67,11 @@ class Group:
         return ", ".join(f"{key} = {value}" for key, value in self.keys.items())
 
     @property
+    def measure(self) -> str:
+        """The name of the measure that `Series.sum_rates` follows over time."""
+        return "goodput_mbps" if self.point.coded else "sum_rate"
+
+    @property
     def slot_s(self) -> float:
         return self.point.slot_ms / 1000
 
@@ -78,7 +84,10 @@ def collect(runs: Sequence[Run]) -> list[Group]:
     first_run: dict[Any, str] = {}
     for run in runs:
         run_name = run.path.name if names[run.path.name] == 1 else str(run.path)
-        parts = {dataset: run.folder.parts(dataset) for dataset in ("slots", "training", "beams")}
+        parts = {
+            dataset: run.folder.parts(dataset)
+            for dataset in ("slots", "training", "beams", "packets")
+        }
         for record in run.manifest.units:
             if not record.finished:
                 continue
@@ -108,6 +117,8 @@ def _digest_all(groups: list[Group]) -> None:
     def fill(point: PointRecord, result: Result) -> None:
         label = f"{result.run.path}: {result.record.policy}, seed {result.record.seed},"
         result.digest = digest_unit(result.parts["slots"], point.slots, point.ues, label)
+        if point.coded:
+            add_link(result.digest, result.parts["slots"], result.parts["packets"], point.ues)
 
     work = [
         (g.point, result)

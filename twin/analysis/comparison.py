@@ -10,7 +10,7 @@ import pandas as pd
 
 from twin.analysis import intervals, timing
 from twin.analysis.collect import Group, Result, Series, collect
-from twin.analysis.metrics import METRICS
+from twin.analysis.metrics import LINK_METRICS, METRICS
 from twin.analysis.run import Run
 from twin.arrays import Real
 from twin.errors import InputError, suggest
@@ -42,6 +42,11 @@ class Comparison:
 
     def __repr__(self) -> str:
         return self.to_text()
+
+    @property
+    def coded(self) -> bool:
+        """Whether every world has a [link], so that goodput is what counts."""
+        return all(group.point.coded for group in self.groups)
 
     def window_slots(self, group: Group) -> int:
         """Rates are smoothed over this many slots: a twentieth of the run unless set."""
@@ -198,6 +203,8 @@ class Comparison:
             shared = [baseline.results[seed] for seed in series.shared_seeds(baseline)]
             levels = np.mean([self._measure(result, False)[:, 0] for result in shared], axis=0)
             for name, mean, half, level in zip(METRICS, means, halves, levels, strict=True):
+                if name in LINK_METRICS and not group.point.coded:
+                    continue
                 percent = 100 * mean / level if level > 1e-9 else np.nan
                 values = {
                     "difference": mean,

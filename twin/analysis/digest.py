@@ -1,7 +1,7 @@
 """One pass over a unit's part files, keeping only what the statistics and figures need."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +18,8 @@ ANGLES_DEG = np.arange(0, 90.1, ANGLE_STEP_DEG)
 RATE_STEP = 1 / 32
 RATES = np.arange(0, 32, RATE_STEP)
 COLUMNS = ["rate", "angle_deg", "feedback_bits", "present", "cqi"]
+LINK_COLUMNS = ["goodput_mbps", "transmission", "block_error"]
+LINK_SUMS = ["goodput", "firsts", "first_errors", "packets", "throughput", "timed", "delay"]
 
 
 @dataclass
@@ -32,6 +34,8 @@ class Totals:
     bits: Real
     angles: Real
     """(stretch, angle): how often the angle was nearest to each of ANGLES_DEG."""
+    link: Real
+    """(stretch, sum): LINK_SUMS, or NaN without a link. A packet counts where it arrived."""
 
     def weighted(self, weights: Real) -> "Totals":
         """New stretches, each a weighted sum of the old, from (new, old) weights."""
@@ -49,6 +53,10 @@ class Digest:
     """How often a present UE's rate in a slot lay just above each of RATES."""
     cqi_reports: int
     cqi_saturated: int
+    goodput: Real | None = None
+    """(slot,): the cell's, in Mbit/s."""
+    packets: dict[str, Real] = field(default_factory=dict)
+    """Percentiles 0 to 100 of `throughput_mbps` and `delay_ms`, if there were packets."""
 
 
 def bin_edges(slots: int) -> Index:
@@ -97,5 +105,42 @@ def digest_unit(paths: Sequence[Path], slots: int, ues: int, label: str) -> Dige
         first = last
     if first < slots:
         raise InputError(f"{label} has {first} of its {slots} slots; part files are missing")
-    totals = Totals(np.diff(edges).astype(float), rates, present, bits, angles[:, :-1])
+    totals = Totals(
+        np.diff(edges).astype(float),
+        rates,
+        present,
+        bits,
+        angles[:, :-1],
+        np.full((bins, len(LINK_SUMS)), np.nan),
+    )
     return Digest(sum_rate, totals, rate_counts, reports, saturated)
+
+
+def add_link(digest: Digest, paths: Sequence[Path], packet_paths: Sequence[Path], ues: int) -> None:
+    """Add what a coded link logged."""
+    per_slot = []
+    for path in paths:
+        goodput, transmission, error = (
+            c.to_numpy().reshape(-1, ues) for c in read_columns(path, LINK_COLUMNS).columns
+        )
+        first = transmission == 1
+        per_slot.append(
+            np.stack([goodput, first, first & (error == 1)]).sum(axis=2, dtype=np.float32)
+        )
+    sums, link = np.hstack(per_slot), digest.totals.link
+    edges = bin_edges(sums.shape[1])
+    link[:, :3], link[:, 3:] = np.add.reduceat(sums, edges[:-1], axis=1, dtype=float).T, 0
+    digest.goodput = sums[0]
+    if not packet_paths:
+        return
+    packets = pa.concat_tables(
+        read_columns(path, ["slot", "throughput_mbps", "delay_ms"]) for path in packet_paths
+    )
+    stretch = edges.searchsorted(packets["slot"].to_numpy(), side="right") - 1
+    for column, name in (3, "throughput_mbps"), (5, "delay_ms"):
+        values = packets[name].to_numpy()
+        known = np.isfinite(values)
+        link[:, column] = np.bincount(stretch[known], minlength=len(link))
+        link[:, column + 1] = np.bincount(stretch[known], values[known], len(link))
+        if known.any():
+            digest.packets[name] = np.percentile(values[known], np.arange(101))

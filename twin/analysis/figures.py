@@ -26,6 +26,7 @@ __all__ = [
     "angle_cdf",
     "cumulative_gain",
     "every_figure",
+    "packet_cdf",
     "rate_against_bits",
     "rate_cdf",
     "rate_over_time",
@@ -39,7 +40,7 @@ Source = Comparison | Runs
 Point = int | Mapping[str, Any]
 Names = Sequence[str] | None
 _POINTS_IN_A_LINE = 500
-_SUM_RATE = METRICS["sum_rate"].heading
+_PACKET_LABELS = {"throughput_mbps": "User throughput (Mbit/s)", "delay_ms": "Packet delay (ms)"}
 
 
 class _View:
@@ -101,12 +102,15 @@ class _View:
 def rate_over_time(
     source: Source, *, point: Point = 0, policies: Names = None, ax: Axes | None = None
 ) -> Axes:
-    """The smoothed sum rate, with model swaps and scripted events.
+    """The smoothed sum rate or goodput, with model swaps and scripted events.
 
     Unless `policies` names it, an oracle is given in the legend only, to keep the rest legible.
     """
     view = _View(source, point, policies)
-    ax, window = view.axes(ax, "Time (s)", _SUM_RATE), view.comparison.window_slots(view.group)
+    ax, window = (
+        view.axes(ax, "Time (s)", METRICS[view.group.measure].heading),
+        view.comparison.window_slots(view.group),
+    )
     entries, marks = [], []
     bounds = [s for s in view.series if s.belief == "oracle" and not policies]
     for series in view.series:
@@ -146,7 +150,11 @@ def cumulative_gain(
     view = _View(source, point, policies)
     name = view.comparison.baseline
     ax, baseline = (
-        view.axes(ax, "Time (s)", f"Gain over {name[:30]} (bit/Hz)"),
+        view.axes(
+            ax,
+            "Time (s)",
+            f"Gain over {name[:30]} ({'Mbit' if view.group.point.coded else 'bit/Hz'})",
+        ),
         view.group.series.get(name),
     )
     entries = []
@@ -208,6 +216,32 @@ def angle_cdf(
     )
 
 
+def packet_cdf(
+    source: Source,
+    column: str = "throughput_mbps",
+    *,
+    point: Point = 0,
+    policies: Names = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The distribution of the packets' "throughput_mbps" or "delay_ms", each seed weighing alike."""
+    if column not in _PACKET_LABELS:
+        raise InputError(f"{column!r} is unknown; {suggest(column, _PACKET_LABELS)}")
+    view = _View(source, point, policies)
+    ax, entries = view.axes(ax, _PACKET_LABELS[column], "CDF"), []
+    for series in view.series:
+        if pooled := [
+            r.digest.packets[column] for r in series.results.values() if column in r.digest.packets
+        ]:
+            entries.append(
+                (
+                    ax.ecdf(np.concatenate(pooled), color=view.colours[series.name], linewidth=1.4),
+                    series.name,
+                )
+            )
+    return legend(ax, entries)
+
+
 def ue_heat_map(
     source: Source,
     policy: str | None = None,
@@ -258,9 +292,12 @@ def _error_bars(
 
 
 def rate_against_bits(source: Source, *, policies: Names = None, ax: Axes | None = None) -> Axes:
-    """Sum rate against feedback, with a mark for each policy at each point."""
+    """Sum rate or goodput against feedback, with a mark for each policy at each point."""
     view = _View(source, 0, policies)
-    ax, entries = axes(ax, METRICS["feedback_bits"].heading, _SUM_RATE), []
+    ax, entries = (
+        axes(ax, METRICS["feedback_bits"].heading, METRICS[view.group.measure].heading),
+        [],
+    )
     for name, rows in view.comparison.summary.groupby("policy", sort=False):
         if not policies or name in policies:
             rows = rows.sort_values("feedback_bits")
@@ -271,7 +308,7 @@ def rate_against_bits(source: Source, *, policies: Names = None, ax: Axes | None
                         ax,
                         rows["feedback_bits"],
                         rows,
-                        "sum_rate",
+                        view.group.measure,
                         view.colours[name],
                         linestyle=line,
                     ),
@@ -313,7 +350,7 @@ def sweep_curves(
     source: Source,
     key: str | None = None,
     *,
-    metric: str = "sum_rate",
+    metric: str | None = None,
     policies: Names = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -323,7 +360,7 @@ def sweep_curves(
     keys = list(summary.columns[: summary.columns.get_loc("policy")])
     if not keys:
         raise InputError("nothing was swept in this run")
-    key = key or keys[0]
+    key, metric = key or keys[0], metric or view.group.measure
     for word, known in (key, keys), (metric, list(METRICS)):
         if word not in known:
             raise InputError(f"{word!r} is unknown; {suggest(word, known)}")
@@ -370,6 +407,8 @@ def every_figure(
     drawn |= {"rate-cdf": rate_cdf, "angle-cdf": angle_cdf, "ue-heat-map": ue_heat_map}
     if any(result.training for series in view.series for result in series.results.values()):
         drawn["training-curves"] = training_curves
+    if any(result.digest.packets for series in view.series for result in series.results.values()):
+        drawn |= {"throughput-cdf": packet_cdf, "delay-cdf": partial(packet_cdf, column="delay_ms")}
     for name, draw in drawn.items():
         yield name, partial(draw, comparison, point=point)
     yield "rate-against-bits", partial(rate_against_bits, comparison)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from twin.analysis.digest import ANGLE_STEP_DEG, ANGLES_DEG, Totals
+from twin.analysis.digest import ANGLE_STEP_DEG, ANGLES_DEG, LINK_SUMS, Totals
 from twin.arrays import Real
 
 
@@ -61,6 +61,10 @@ def _sgcs(totals: Totals) -> Real:
     return ratio(totals.angles @ np.cos(np.radians(ANGLES_DEG)) ** 2, totals.angles.sum(axis=1))
 
 
+def _link(totals: Totals, name: str) -> Real:
+    return totals.link[:, LINK_SUMS.index(name)]
+
+
 METRICS = {
     "sum_rate": Metric("Sum rate", "bit/s/Hz", 2, lambda t: t.rates.sum(axis=1) / t.slots),
     "p5_ue_rate": Metric("5th-pct UE rate", "bit/s/Hz", 3, _fifth_percentile),
@@ -71,4 +75,19 @@ METRICS = {
     "feedback_bits": Metric(
         "Feedback", "bit/UE/slot", 1, lambda t: ratio(t.bits, t.present.sum(axis=1))
     ),
+    "goodput_mbps": Metric("Goodput", "Mbit/s", 2, lambda t: _link(t, "goodput") / t.slots),
+    "first_error_rate": Metric(
+        "First-transmission errors",
+        "",
+        3,
+        lambda t: ratio(_link(t, "first_errors"), _link(t, "firsts")),
+    ),
+    "user_throughput_mbps": Metric(
+        "User throughput", "Mbit/s", 2, lambda t: ratio(_link(t, "throughput"), _link(t, "packets"))
+    ),
+    "packet_delay_ms": Metric(
+        "Packet delay", "ms", 1, lambda t: ratio(_link(t, "delay"), _link(t, "timed"))
+    ),
 }
+LINK_METRICS = list(METRICS)[-4:]
+"""Null in a run without a [link], and the last two without packets."""

@@ -21,14 +21,16 @@ from twin.files import replacing
 _REPLAY_UES = 40
 _REPLAY_POLICIES = 12
 _CAPTIONS = {
-    "sweep": "Sum rate against a swept key, with 95% intervals.",
-    "rate-over-time": "Smoothed sum rate. Bands, if any, are 95% intervals over seeds.",
+    "sweep": "The cell's rate against a swept key, with 95% intervals.",
+    "rate-over-time": "The cell's smoothed rate. Bands, if any, are 95% intervals over seeds.",
     "cumulative-gain": "What each policy has delivered beyond the baseline so far.",
     "rate-cdf": "A UE's rate in a slot, unscheduled slots included.",
     "angle-cdf": "The angle between the true channel and the belief; smaller is better.",
+    "throughput-cdf": "A packet's delivered bits over its time in the cell, unfinished ones included.",
+    "delay-cdf": "From a packet's arrival to the end of its last slot.",
     "ue-heat-map": "Each UE's rate over time.",
     "training-curves": "The loss of each epoch, as the mean over UEs and seeds.",
-    "rate-against-bits": "Sum rate against the feedback that it costs, with 95% intervals.",
+    "rate-against-bits": "The cell's rate against the feedback that it costs, with 95% intervals.",
 }
 
 

@@ -48,6 +48,11 @@ class Run:
         """A row for each scripted event, training job and swap."""
         return pd.read_parquet(self.path / "events")
 
+    @cached_property
+    def packets(self) -> pd.DataFrame:
+        """A row for each packet that arrived."""
+        return pd.read_parquet(self.path / "packets")
+
     def summary(self) -> pd.DataFrame:
         """A row for each policy (and swept point), over the finished units."""
         from twin.analysis.comparison import compare

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from twin.analysis.metrics import METRICS
+from twin.analysis.metrics import LINK_METRICS, METRICS
 from twin.errors import InputError, suggest
 
 if TYPE_CHECKING:
@@ -60,6 +60,13 @@ def measures(comparison: "Comparison", title: str, names: list[str]) -> Shown:
     return Shown("summary", title, keys + [METRICS[n].heading for n in names], rows, len(keys))
 
 
+def headline(comparison: "Comparison") -> list[Shown]:
+    """The tables that close a run."""
+    link = [name for name in LINK_METRICS if comparison.summary[name].notna().any()]
+    coded = [measures(comparison, "Over the coded link", link)] if link else []
+    return [*coded, measures(comparison, "Policies", HEADLINE)]
+
+
 def _costs(comparison: "Comparison") -> Shown:
     keys = _keys(comparison.summary)
     columns = {
@@ -81,6 +88,8 @@ def _costs(comparison: "Comparison") -> Shown:
 
 def _differences(comparison: "Comparison") -> Shown:
     frame, names = comparison.differences, ["sum_rate", "p5_ue_rate", "median_angle_deg"]
+    if comparison.coded:
+        names = ["goodput_mbps", "user_throughput_mbps", "packet_delay_ms", "sum_rate"]
     keys, rows = _keys(frame), []
     by_metric = [frame[frame["metric"] == name].to_dict("records") for name in names]
     for same_policy in zip(*by_metric, strict=True):
@@ -96,7 +105,7 @@ def _differences(comparison: "Comparison") -> Shown:
         rows.append(
             [*_labels(same_policy[0], keys), number(same_policy[0]["percent"], 1, sign="+"), *cells]
         )
-    headings = [*keys, "Sum rate (%)", *(METRICS[name].heading for name in names)]
+    headings = [*keys, f"{METRICS[names[0]].label} (%)", *(METRICS[name].heading for name in names)]
     return Shown(
         "differences", f"Paired differences from {comparison.baseline}", headings, rows, len(keys)
     )
@@ -113,11 +122,15 @@ def shown(comparison: "Comparison") -> list[Shown]:
     crossings = {"against": "against", "overtakes": "Overtakes", "repaid": "Early loss repaid"}
     recoveries = {"event": "event", "time_s": "At (s)", "recovery": "Recovery"}
     tables = [
-        measures(comparison, "Policies", HEADLINE),
-        measures(comparison, "Fairness and accuracy", [n for n in METRICS if n not in HEADLINE]),
+        *headline(comparison),
+        measures(
+            comparison,
+            "Fairness and accuracy",
+            [n for n in METRICS if n not in HEADLINE + LINK_METRICS],
+        ),
         _costs(comparison),
         _differences(comparison),
-        _words("crossings", "Crossings of the sum rate", comparison.crossings, crossings),
+        _words("crossings", "Crossings", comparison.crossings, crossings),
         _words("recoveries", "Recovery after scripted events", comparison.recoveries, recoveries),
     ]
     return [table for table in tables if table.rows]

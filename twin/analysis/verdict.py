@@ -8,6 +8,7 @@ import pandas as pd
 
 from twin.analysis.collect import Group
 from twin.analysis.comparison import Comparison
+from twin.analysis.metrics import METRICS, Metric
 
 _MOST_WORLDS = 6
 
@@ -19,7 +20,10 @@ def verdict(comparison: Comparison) -> list[str]:
         return _one_world(comparison, groups[0])
     wins = Counter(_best(comparison, group)["policy"] for group in groups)
     name, count = wins.most_common(1)[0]
-    lines = [f"{name} has the highest sum rate at {count} of {len(groups)} points."]
+    lines = [
+        f"{name} has the highest {_deciding(comparison)[1].label.lower()} at {count} of "
+        f"{len(groups)} points."
+    ]
     return lines + [
         f"At {g.label}: {' '.join(_one_world(comparison, g)[:2])}" for g in groups[:_MOST_WORLDS]
     ]
@@ -31,28 +35,42 @@ def _rows(frame: pd.DataFrame, group: Group) -> list[dict[str, Any]]:
     return [row for row in frame.to_dict("records") if row["policy"] in group.series]
 
 
+def _deciding(comparison: Comparison) -> tuple[str, Metric]:
+    """With packets, what matters is how fast they get through, not how much was offered."""
+    summary = comparison.summary
+    name = next(
+        n for n in ("user_throughput_mbps", "goodput_mbps", "sum_rate") if summary[n].notna().all()
+    )
+    return name, METRICS[name]
+
+
 def _best(comparison: Comparison, group: Group) -> dict[str, Any]:
     rows = _rows(comparison.summary, group)
     return max(
-        rows, key=lambda row: (group.series[row["policy"]].belief != "oracle", row["sum_rate"])
+        rows,
+        key=lambda row: (
+            group.series[row["policy"]].belief != "oracle",
+            row[_deciding(comparison)[0]],
+        ),
     )
 
 
 def _one_world(comparison: Comparison, group: Group) -> list[str]:
-    best = _best(comparison, group)
-    claim = "has the highest sum rate:" if len(group.series) > 1 else "has a sum rate of"
+    best, (name, metric) = _best(comparison, group), _deciding(comparison)
+    what, unit = metric.label.lower(), metric.unit
+    claim = f"has the highest {what}:" if len(group.series) > 1 else f"has a {what} of"
     lines = [
-        f"{best['policy']} {claim} {best['sum_rate']:.2f} bit/s/Hz, for "
+        f"{best['policy']} {claim} {best[name]:.2f} {unit}, for "
         f"{best['feedback_bits']:.1f} feedback bits per UE and slot."
     ]
     rivals = [
         row
         for row in _rows(comparison.differences, group)
-        if row["metric"] == "sum_rate" and group.series[row["policy"]].belief != "oracle"
+        if row["metric"] == name and group.series[row["policy"]].belief != "oracle"
     ]
     if rivals:
         row = max(rivals, key=lambda row: row["difference"])
-        lines.append(_against_baseline(row))
+        lines.append(_against_baseline(row, unit))
     for row in _rows(comparison.crossings, group):
         if row["against"] == comparison.baseline:
             continue
@@ -78,15 +96,13 @@ def _one_world(comparison: Comparison, group: Group) -> list[str]:
             )
     for row in _rows(comparison.summary, group):
         if group.series[row["policy"]].belief == "oracle" and row["policy"] != best["policy"]:
-            lines.append(
-                f"With the true channel, {row['policy']} reaches {row['sum_rate']:.2f} bit/s/Hz."
-            )
+            lines.append(f"With the true channel, {row['policy']} reaches {row[name]:.2f} {unit}.")
     return lines
 
 
-def _against_baseline(row: dict[str, Any]) -> str:
+def _against_baseline(row: dict[str, Any], unit: str) -> str:
     side = "above" if row["difference"] > 0 else "below"
-    size = f"{abs(row['difference']):.2f} bit/s/Hz" + (
+    size = f"{abs(row['difference']):.2f} {unit}" + (
         f" ({abs(row['percent']):.1f}%)" if np.isfinite(row["percent"]) else ""
     )
     sentence = f"{row['policy']} is {size} {side} {row['baseline']}"

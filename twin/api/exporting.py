@@ -96,7 +96,7 @@ def dataset(
             f"{_MOST_DATASET_VALUES}"
         )
     layout, pilots = port_layout(world.cell), nr.pilot_matrix(world.cell)
-    codebooks = [nr.Type1(*layout), nr.Type2(*layout)]
+    codebooks = [nr.Type1(*layout, per_subband=True), nr.Type2(*layout)]
     tables = [
         {"seed": np.full(len(table["ue"]), seed)} | table
         for seed in study.seeds

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from twin.arrays import Complex, Index
+from twin.arrays import Complex, Index, Real
 from twin.nr.feedback import Report
 from twin.nr.pilots import same_pilots
 from twin.parts import Belief, Context, Estimate, Request
@@ -19,17 +19,18 @@ class LatestReports:
     def __init__(self, context: Context) -> None:
         self.known = np.zeros(context.ues, bool)
         self.slot = np.zeros(context.ues, int)
-        self.snr = np.zeros(context.ues)
+        self.snr: Real = np.zeros((context.ues, 1))
         self.vectors: Complex = np.zeros((context.ues, 1, context.cell.ports), np.complex64)
         """(ue, subband, port)."""
         self.pilots = context.pilots
         """(antenna, port) while all reports were on the cell's Q, and then (ue, antenna, port)."""
 
     def add(self, report: Report) -> None:
-        ues, vectors = report.ues, report.vectors
-        if vectors.shape[1] > self.vectors.shape[1]:
-            self.vectors = np.repeat(self.vectors, vectors.shape[1], axis=1)
-        self.known[ues], self.slot[ues], self.snr[ues] = True, report.slot, report.snr
+        ues, vectors, snr = report.ues, report.vectors, report.subband_snr
+        if (subbands := max(vectors.shape[1], snr.shape[1])) > self.vectors.shape[1]:
+            self.vectors = np.repeat(self.vectors, subbands, axis=1)
+            self.snr = np.repeat(self.snr, subbands, axis=1)
+        self.known[ues], self.slot[ues], self.snr[ues] = True, report.slot, snr
         self.vectors[ues] = vectors
         if self.pilots.ndim == 2 and not same_pilots(report.pilots, self.pilots):
             self.pilots = np.repeat(self.pilots[None], len(self.known), axis=0)
@@ -44,7 +45,9 @@ class LatestReports:
         Either is taken to have power 1, and gets the gain that the CQI reports.
         """
         chosen = self.vectors if directions is None else directions
-        scaled = chosen * np.sqrt(self.snr * request.noise_power, dtype=np.float32)[:, None, None]
+        scaled = (
+            chosen * np.sqrt(self.snr * request.noise_power[:, None], dtype=np.float32)[..., None]
+        )
         basis = self.pilots if chosen.shape[-1] == self.vectors.shape[-1] else None
         if basis is not None and basis.ndim == 3:
             scaled, basis = scaled @ basis.swapaxes(1, 2), None

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from pydantic import Field
 
-from twin.arrays import Complex
+from twin.arrays import Complex, Index
 from twin.belief.codebook import Sampling
 from twin.errors import InputError, PartError
 from twin.learning.architecture import Architecture, Device, Recipe
@@ -16,6 +16,9 @@ from twin.learning.store import Model
 from twin.nr.feedback import Report
 from twin.nr.pilots import same_pilots
 from twin.parts import Context
+
+if TYPE_CHECKING:
+    from twin.learning.sampling import Decoders
 
 
 class Cvae(Sampling, Recipe):
@@ -49,6 +52,12 @@ class Cvae(Sampling, Recipe):
                 raise PartError("a CVAE learns the cell's own pilots, but the plan changed them")
             if report.codebook.name == "type1":
                 self._latest.add(report)
+
+    def _draw(self, decoders: "Decoders", which: Index, coarse: Complex) -> Complex:
+        """(sample, ue, subband, size) from each UE's decoder, which all its subbands share."""
+        ues, subbands, size = coarse.shape
+        rows = np.repeat(which, subbands), coarse.reshape(-1, size), self._latest.snr.ravel()
+        return decoders.sample(*rows, self.samples, self._rng).reshape(-1, ues, subbands, size)
 
     def saved_model(self, pilots: Complex) -> Model | None:
         """The model at `model_path`, if it fits this scheme and these pilots."""

@@ -50,10 +50,10 @@ class OfflineCvae(Cvae, Simulated):
         return [self._fit]
 
     def estimate(self, request: Request) -> Estimate:
-        latest, which = self._latest, np.where(self._latest.known, 0, -1)
-        coarse = latest.vectors[:, 0] @ self._lift
-        drawn = self._decoders.sample(which, coarse, latest.snr, self.samples, self._rng)
-        return latest.estimate(request, drawn[:, :, None], model_version=1)
+        latest = self._latest
+        which = np.where(latest.known & request.active, 0, -1)
+        drawn = self._draw(self._decoders, which, latest.vectors @ self._lift)
+        return latest.estimate(request, drawn, model_version=1)
 
     def _lift_to(self, size: int) -> np.ndarray:
         """The matrix that takes a codeword to the space of the labels."""
@@ -72,7 +72,7 @@ class OfflineCvae(Cvae, Simulated):
 
     def _examples(self) -> Examples:
         context = self._context
-        codebooks: list[nr.Codebook] = [nr.Type1(*context.layout)]
+        codebooks: list[nr.Codebook] = [nr.Type1(*context.layout, per_subband=True)]
         if self.labels == "type2":
             codebooks.append(nr.Type2(*context.layout))
         rng, tables = stream("offline labels", self.seed), []
@@ -82,12 +82,12 @@ class OfflineCvae(Cvae, Simulated):
             ):
                 count = len(table["ue"])
                 rows = np.sort(rng.permutation(count)[: int(np.ceil(share * count))])
-                labels = table[self.labels][rows, rng.integers(world.cell.subbands, size=len(rows))]
+                subbands = rng.integers(world.cell.subbands, size=len(rows))
+                names = {"label": self.labels, "coarse": "type1", "snr": "type1_snr"}
                 tables.append(
                     {
-                        "label": labels,
-                        "coarse": table["type1"][rows, 0],
-                        "snr": table["type1_snr"][rows],
+                        k: table[name][rows, subbands % table[name].shape[1]]
+                        for k, name in names.items()
                     }
                 )
         table = joined(tables)

@@ -27,7 +27,7 @@ class OnlineCvae(Cvae, NoisyCodeword):
     anchored: bool = True
     """Add the coarse estimate to the decoder's output. The paper's networks do not."""
     buffer_labels: int = Field(1000, ge=2, le=1_000_000)
-    """The newest Type II vectors kept for each UE."""
+    """The newest Type II vectors kept for each UE; a report gives one for each subband."""
     least_labels: int = Field(32, ge=2)
     """A UE with fewer is not trained."""
     retrain_slots: int = Field(1000, ge=1)
@@ -72,21 +72,20 @@ class OnlineCvae(Cvae, NoisyCodeword):
                 continue
             for ue, labels in zip(report.ues, report.vectors, strict=True):
                 if latest.known[ue]:
-                    given = latest.vectors[ue, 0].copy(), latest.snr[ue]
-                    self._buffers[ue].extend((label.copy(), *given) for label in labels)
+                    coarse = np.broadcast_to(latest.vectors[ue], labels.shape).copy()
+                    snr = np.broadcast_to(latest.snr[ue], len(labels)).tolist()
+                    self._buffers[ue].extend(zip(labels.copy(), coarse, snr, strict=True))
                     self._has_news[ue] = True
 
     def estimate(self, request: Request) -> Estimate:
         latest, trained = self._latest, self._versions > 0
         if not trained.any():
             return super().estimate(request)
-        which = np.where(trained, np.arange(len(trained)), -1)
-        drawn = self._decoders.sample(
-            which, latest.vectors[:, 0], latest.snr, self.samples, self._rng
-        )
+        which = np.where(trained & request.active, np.arange(len(trained)), -1)
+        drawn = self._draw(self._decoders, which, latest.vectors)
         if not trained.all():
-            drawn[:, ~trained] = self._noisy_codewords()[:, ~trained, 0]
-        return latest.estimate(request, drawn[:, :, None], self._versions.copy())
+            drawn[:, ~trained] = self._noisy_codewords()[:, ~trained]
+        return latest.estimate(request, drawn, self._versions.copy())
 
     def next_job(self, slot: int) -> Job | None:
         if slot < self._due_slot:

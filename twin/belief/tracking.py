@@ -50,6 +50,8 @@ class Tracking(Belief):
         ues, ports = context.ues, context.cell.ports
         self._eye, self._noise_power = np.eye(ports), context.cell.noise_power
         self._delay = context.feedback.delay_slots
+        # An ACK says less than a rate does, and link adaptation has its own loop for it.
+        self._calibration = 0 if context.coded else self.calibration
         self._pilots = context.pilots
         self._sum, self._covariance, self._leftover = np.zeros((3, ues, ports, ports), complex)
         self._mean, self._top = np.zeros((2, ues, context.cell.subbands, ports), complex)
@@ -63,7 +65,7 @@ class Tracking(Belief):
             self._follow_pilots(report)
             ues, precise = report.ues, report.codebook.name != "type1"
             snr = np.maximum(report.snr, 1e-9)
-            reported = report.vectors * np.sqrt(snr)[:, None, None]
+            reported = report.vectors * np.sqrt(report.subband_snr + 1e-9)[..., None]
             if precise and self.persistence is None:
                 self._learn_persistence(report)
             self._mean[ues], self._leftover[ues] = self._conditioned(report, reported, snr)
@@ -156,7 +158,7 @@ class Tracking(Belief):
     def acknowledge(self, decision: Decision, rates: Real) -> None:
         """An outer loop: trust a UE's fresh reports less while they deliver less than expected."""
         estimate, v = decision.estimate, decision.precoder
-        if not self.calibration or estimate.moment is None:
+        if not self._calibration or estimate.moment is None:
             return
         v = v if estimate.basis is None else estimate.basis.conj().T @ v
         received = (v.conj() * (estimate.moment @ v)).sum(axis=2).real / self._noise_power
@@ -166,5 +168,5 @@ class Tracking(Belief):
         ).mean(axis=1)
         telling = (estimate.age_slots == self._delay) & (expected > 0.5)
         self._error = np.clip(
-            self._error * np.exp(self.calibration * telling * (expected - rates)), 0.005, 2
+            self._error * np.exp(self._calibration * telling * (expected - rates)), 0.005, 2
         )

@@ -6,6 +6,8 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from twin.arrays import Real, from_db
+from twin.channel.numerology import PRBS, subband_sizes
+from twin.errors import InputError
 from twin.settings import KeyProblem, Settings
 
 MOST_ANTENNAS = 1024
@@ -77,6 +79,48 @@ class Cell(Panel):
     """Bandwidth, for the link budget and the subbands."""
     subbands: int = Field(1, ge=1, le=275)
     """Equal parts of the bandwidth, each with the channel at its centre. A trace gives its own."""
+    subband_prbs: Literal[4, 8, 16, 32] | None = None
+    """NR's subband size in resource blocks, which sets `subbands`."""
+    subcarrier_khz: Literal[15, 30] | None = None
+    """Subcarrier spacing. Left out: 30 for slots under 1 ms, and else 15."""
+
+    def fit(self, slot_ms: float) -> None:
+        """Fill in the numerology, and the subbands that it gives."""
+        self.subcarrier_khz = self.subcarrier_khz or (30 if slot_ms < 1 else 15)
+        if self.subband_prbs is None:
+            return
+        if self.subband_prbs not in (sizes := subband_sizes(self.prbs)):
+            raise InputError(
+                f"cell.subband_prbs: {self.prbs} resource blocks allow {sizes}, not "
+                f"{self.subband_prbs}"
+            )
+        subbands = -(-self.prbs // self.subband_prbs)
+        if "subbands" in self.model_fields_set and self.subbands != subbands:
+            raise InputError(
+                f"cell.subbands: is {self.subbands}, but subband_prbs gives {subbands}; keep "
+                "one of them"
+            )
+        self.subbands = subbands
+
+    @property
+    def prbs(self) -> int:
+        """Resource blocks in the carrier."""
+        standard = PRBS[self.subcarrier_khz or 15]
+        if self.bandwidth_mhz not in standard:
+            raise InputError(
+                f"cell.bandwidth_mhz: at {self.subcarrier_khz} kHz, NR has {list(standard)}; "
+                f"found {self.bandwidth_mhz:g}"
+            )
+        return standard[int(self.bandwidth_mhz)]
+
+    def subband_shares(self) -> Real:
+        """Each subband's share of the band. The last of NR's may be narrower."""
+        if self.subband_prbs is None:
+            return np.full(self.subbands, 1 / self.subbands)
+        return (
+            np.diff(np.minimum(np.arange(self.subbands + 1) * self.subband_prbs, self.prbs))
+            / self.prbs
+        )
 
     @property
     def wavelength_m(self) -> float:
@@ -92,4 +136,10 @@ class Cell(Panel):
 
     def subband_offsets_mhz(self) -> Real:
         """Each subband's centre, from the carrier."""
-        return ((np.arange(self.subbands) + 0.5) / self.subbands - 0.5) * self.bandwidth_mhz
+        shares = self.subband_shares()
+        used_mhz = (
+            self.prbs * 12e-3 * (self.subcarrier_khz or 15)
+            if self.subband_prbs
+            else self.bandwidth_mhz
+        )
+        return (shares.cumsum() - shares / 2 - 0.5) * used_mhz

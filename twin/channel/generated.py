@@ -21,6 +21,7 @@ from twin.streams import Streams, stream
 
 if TYPE_CHECKING:
     from twin.channel.link import Link
+    from twin.channel.site import Site, Terminal
     from twin.channel.world import World
 
 _LONGEST_TRACK_KM = 10_000
@@ -102,8 +103,12 @@ class Moving(ChannelModel):
         ]
         return random_track(group, changes, world.slots, world.slot_s, self._streams("track", ue))
 
+    def eras(self, slots: Index) -> Index:
+        """How often the environment has changed by each slot."""
+        return np.searchsorted(self._changes, slots, side="right")
+
     def respond(self, slots: Index) -> Complex:
-        eras, pieces = np.searchsorted(self._changes, slots, side="right"), []
+        eras, pieces = self.eras(slots), []
         for era in range(eras[0], eras[-1] + 1):
             if era != self._era:
                 self._era, self._links = era, self._lay_links(era)
@@ -144,23 +149,45 @@ class SystemLevel(Moving):
             down_deg = np.degrees(np.arctan2(cell.height_m - 1.5, median_m)) - cell.downtilt_deg
             cell.tilt_deg = round(min(float(down_deg), 90), 2)
 
-    def _lay_links(self, era: int) -> list["Link"]:
-        from twin.channel.link import Link, anchor_spacing_m
-        from twin.channel.site import Site, Terminal
+    def site(self, era: int, number: int = 0, position_m: tuple[float, float] = (0, 0)) -> "Site":
+        """The cell's own site, or a neighbour's, after this many changes of environment."""
+        from twin.channel.site import Site
 
         cell, settings = self._world.cell, {key: getattr(self, key) for key in _SYSTEM_KEYS}
         for _, change in self._world.timeline(NewEnvironment)[:era]:
             settings |= change.model_dump(include=_SYSTEM_KEYS, exclude_none=True)
+        if number:  # a forced LOS state is that of the serving link
+            settings["los"] = "auto"
         streams = partial(self._streams, "environment", era)
-        site = Site(
-            carrier_ghz=cell.carrier_ghz, height_m=cell.height_m, streams=streams, **settings
+        return Site(
+            carrier_ghz=cell.carrier_ghz,
+            position_m=position_m,
+            height_m=cell.height_m,
+            number=number,
+            streams=streams,
+            **settings,
         )
-        links = []
-        for ue, (group, _) in enumerate(self._members):
-            rng = self._streams("terminal", ue)
-            terminal = Terminal.draw(
-                site.model, group.indoor_fraction, group.high_loss_fraction, rng
+
+    def terminals(self, site: "Site") -> list["Terminal"]:
+        """Whether each UE is indoors, and where."""
+        from twin.channel.site import Terminal
+
+        return [
+            Terminal.draw(
+                site.model,
+                group.indoor_fraction,
+                group.high_loss_fraction,
+                self._streams("terminal", ue),
             )
+            for ue, (group, _) in enumerate(self._members)
+        ]
+
+    def _lay_links(self, era: int) -> list["Link"]:
+        from twin.channel.link import Link, anchor_spacing_m
+
+        cell, site, links = self._world.cell, self.site(era), []
+        for ue, terminal in enumerate(self.terminals(site)):
+            group, _ = self._members[ue]
             rays_at = partial(site.rays, terminal=terminal, path_gain=cell.snr_db is None)
             spacing_m = anchor_spacing_m(
                 cell, site.cluster_distance_m(terminal), group.min_distance_m

@@ -129,6 +129,16 @@ class Site:
             ray_zsd_deg=3 / 8 * 10**zsd_mean,
         )
 
+    def mean_path(self, xy_m: Real, terminal: Terminal = _OUTDOORS) -> tuple[Real, Real]:
+        """Each point's linear path gain without fading, and the direct path's (4, point) angles."""
+        share, (los, nlos) = (
+            self.los_share(xy_m, terminal),
+            (self.large_scale(xy_m, s, terminal) for s in (True, False)),
+        )
+        return share * from_db(los.gain_db) + (1 - share) * from_db(nlos.gain_db), np.radians(
+            los.centres_deg
+        )
+
     def rays(self, xy_m: Real, terminal: Terminal = _OUTDOORS, path_gain: bool = True) -> Rays:
         """The rays at each (point, xy). Without `path_gain` their powers sum to about 1."""
         los_share, states = self.los_share(xy_m, terminal), []

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Annotated, Any, Self, TypeVar
 
 import numpy as np
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from twin.arrays import Complex
 from twin.channel.cell import Cell
@@ -22,10 +22,11 @@ from twin.channel.events import (
 )
 from twin.channel.generated import Cdl, Moving, SystemLevel
 from twin.channel.models import ChannelModel
+from twin.channel.neighbours import Neighbours
 from twin.channel.traces.model import Trace
 from twin.channel.ues import Ues
 from twin.errors import InputError, PartError
-from twin.settings import OneOf, Settings
+from twin.settings import SLOT_MS, OneOf, Settings
 from twin.streams import Streams, stream
 
 CHANNELS = OneOf(
@@ -38,6 +39,7 @@ CHANNELS = OneOf(
 MOST_SLOTS = 100_000_000
 _LARGEST_SLOT = 2**22  # UEs x subbands x antennas
 _BLOCK = 2**19
+_SLOT_MS = 5.0
 
 E = TypeVar("E", bound=Event)
 
@@ -47,12 +49,23 @@ class World(Settings):
 
     slots: int = Field(10_000, ge=1, le=MOST_SLOTS)
     """Length of the run. A trace gives it itself."""
-    slot_ms: float = Field(5, ge=0.01, le=1000)
+    slot_ms: float = Field(_SLOT_MS, ge=0.01, le=1000)
     """Length of a slot."""
     cell: Cell = Field(default_factory=Cell)
     ues: Ues = Field(default_factory=Ues)
     channel: Annotated[ChannelModel, CHANNELS] = Field(default_factory=SystemLevel)
     events: list[Annotated[Event, EVENTS]] = Field([], max_length=10_000)
+    neighbours: Neighbours | None = None
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _know_the_slot_length(cls, table: Any, validate: Any) -> Any:
+        given = table.get("slot_ms", _SLOT_MS) if isinstance(table, dict) else None
+        token = SLOT_MS.set(given.item() if isinstance(given, np.generic) else given)
+        try:
+            return validate(table)
+        finally:
+            SLOT_MS.reset(token)
 
     @field_validator("channel", mode="before")
     @classmethod
@@ -76,6 +89,7 @@ class World(Settings):
     def fitted(self) -> Self:
         """A copy with every key filled in and checked, input files included."""
         world = self.model_copy(deep=True)
+        world.cell.fit(world.slot_ms)
         world.channel.fit(world)
         world.cell.tilt_deg = world.cell.tilt_deg or 0.0
         if np.prod(world.shape) > _LARGEST_SLOT:
@@ -83,6 +97,8 @@ class World(Settings):
                 f"ues.count: UEs x subbands x antennas is {np.prod(world.shape)}; "
                 f"the limit is {_LARGEST_SLOT}"
             )
+        if world.neighbours:
+            world.neighbours.fit(world)
         for number, event in enumerate(world.events):
             world._check_event(f"events.{number}", event)
         return world

@@ -43,9 +43,7 @@ def run_and_show(
     if comparison:
         from twin.analysis import tables
 
-        print(
-            tables.as_text(comparison, [tables.measures(comparison, "Policies", tables.HEADLINE)])
-        )
+        print(tables.as_text(comparison, tables.headline(comparison)))
         print(f"Logs: {opened.path}\nFigure: {opened.folder.figure}")
     if message := failures(opened):
         sys.exit(f"error: {message}")

@@ -1,11 +1,15 @@
 """The least-squares estimator."""
 
+from typing import ClassVar
+
 from twin.arrays import Complex
 from twin.parts import Estimator, Measurement
 
 
 class LeastSquares(Estimator):
     """Reports on the pilots as they were received."""
+
+    remembers: ClassVar[bool] = False
 
     def estimate(self, measurement: Measurement) -> Complex:
         return measurement.received

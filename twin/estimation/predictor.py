@@ -31,13 +31,15 @@ class Predictor(Estimator):
         ues, self._size = context.ues, context.cell.ports // 2
         self._order = max(self.taps // self._size, 2)
         inputs = self._order * self._size
-        self._recent = np.zeros((ues, 2 * context.cell.subbands, inputs), complex)
+        self._recent: Complex = np.zeros((ues, 2 * context.cell.subbands, inputs), complex)
         self._earlier: deque[Complex] = deque(maxlen=self._lead + 1)
         self._examples: list[Complex] = []
         self._products = np.zeros((ues, inputs, inputs + self._size), complex)
         # Until it knows better, the filter repeats the newest pilots.
         self._repeat = np.eye(inputs, self._size)
-        self._filter = np.broadcast_to(self._repeat, (ues, inputs, self._size))
+        self._filter: Complex = np.broadcast_to(
+            self._repeat.astype(complex), (ues, inputs, self._size)
+        )
         self._filled = 0
 
     def lead_slots(self) -> int:

@@ -67,7 +67,8 @@ class Trained(Estimator, Simulated):
             is_new, newest, np.concatenate([self._history[:, 1:], newest], axis=1)
         )
         beams = self._filter(
-            self._history / np.sqrt(level)[:, None, None], measurement.noise_power / level
+            self._history / np.sqrt(level)[:, None, None],
+            np.repeat(measurement.noise_power, received.shape[1]) / level,
         )
         return (beams * np.sqrt(level)[:, None] @ self._to_beams.conj().T).reshape(received.shape)
 

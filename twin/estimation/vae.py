@@ -127,7 +127,8 @@ class MarkovVae:
         self, h: Complex, schooling: Schooling, rng: np.random.Generator, free_bits: float
     ) -> Tensor:
         design = self.design
-        noise = 10 ** (-rng.uniform(*sorted(schooling.snr_range_db), (len(h), 1, 1)) / 20)
+        low_db, high_db = sorted(schooling.snr_range_db)
+        noise = 10 ** (-rng.uniform(low_db, high_db, (len(h), 1, 1)) / 20)
         y = h + noise * complex_normal(rng, *h.shape)
         draws = rng.standard_normal((design.steps, len(h), design.latent), np.float32)
         latents, mean, log_variance = self._encode(

@@ -7,7 +7,7 @@ import numpy as np
 from twin.arrays import Complex
 from twin.channel.world import Playback, World
 from twin.nr.codebook import Codebook
-from twin.nr.cqi import reported_snr
+from twin.nr.cqi import subband_snr
 from twin.nr.feedback import Feedback, choose_csi
 from twin.nr.sounding import PilotNoise
 from twin.streams import Streams
@@ -43,12 +43,12 @@ def reported_channels(
         snapshots = padded[slot + np.arange(window)[:, None], ue]
         table: Table = {"slot": block.slots[slot], "ue": ue, "channel": block.channel[slot, ue]}
         for codebook in codebooks:
-            pmi, cqi = choose_csi(codebook, snapshots, world.cell.noise_power, feedback.cqi)
+            pmi, cqi, each = choose_csi(codebook, snapshots, world.cell.noise_power, feedback)
             columns = {
                 "": codebook.vectors(pmi),
                 "_pmi": pmi,
                 "_cqi": cqi,
-                "_snr": reported_snr(cqi),
+                "_snr": subband_snr(cqi, each),
             }
             table |= {codebook.name + suffix: column for suffix, column in columns.items()}
         yield table

@@ -46,7 +46,9 @@ class Simulated(PolicyPart):
         self, name: str, context: Context, train: Callable[[], Model], unused: set[str]
     ) -> Model:
         """The model from the cache, or else from `train`. The `unused` settings do not shape it."""
-        feedback = context.feedback.model_dump(include={"pilot_gain_db", "cqi", "window_slots"})
+        feedback = context.feedback.model_dump(
+            include={"pilot_gain_db", "cqi", "subband_cqi", "window_slots"}
+        )
         pilots = context.pilots.round(5).tobytes().hex(), context.layout
         code = (
             type(self).__name__,

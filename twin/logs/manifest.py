@@ -19,6 +19,8 @@ class PointRecord(BaseModel):
     ues: int
     one_drop: bool
     """Whether all seeds share one channel."""
+    coded: bool = False
+    """Whether it has a [link]."""
     events: list[tuple[int, str]]
     """The scripted events' slots and kinds."""
     mean_power: list[float] | None = None

@@ -36,7 +36,7 @@ DATASETS = {
             "angle_deg",
             pa.float32(),
             "degree",
-            "Between the true channel and the belief's principal direction; null without a belief",
+            "Between the true channel and the belief's principal direction; null if not eligible",
         ),
         _column("feedback_bits", pa.int32(), "bit", "Sent in this slot, lost or not"),
         _column("pilot_ports", pa.int32(), "", "Sent by the whole cell in this slot"),
@@ -64,6 +64,21 @@ DATASETS = {
         _column("kind", pa.string(), "", "A scripted event's kind, training, swap or diverged"),
         _column("ue", pa.int32(), "", "Null if it concerns the whole cell"),
         _column("detail", pa.string(), "", "Its settings or the model's version, as JSON"),
+    ],
+    "packets": [
+        *_UNIT,
+        _column("slot", pa.int64(), "slot", "When it arrived"),
+        _TIME[1],
+        _UE,
+        _column("bytes", pa.int64(), "byte", "Its size"),
+        _column("delivered_bytes", pa.int64(), "byte", "Of those, how many were decoded"),
+        _column(
+            "outcome", pa.string(), "", "delivered, damaged (bytes were dropped) or unfinished"
+        ),
+        _column("delay_ms", pa.float64(), "ms", "To the end of its last slot; null if unfinished"),
+        _column(
+            "throughput_mbps", pa.float64(), "Mbit/s", "Delivered bits over its time in the cell"
+        ),
     ],
     "beams": [
         *_UNIT,

@@ -54,12 +54,11 @@ class Budgeted(WithCodebooks):
     def acknowledge(self, decision: Decision, rates: Real) -> None:
         ages = self._ages.pop(decision.served.slot - self._delay, None)
         if ages is not None:
-            cell = self._ues, ages
+            cell = self._ues[decision.waiting], ages[decision.waiting]
             self._seen *= 1 - 1 / _MEMORY_SLOTS
             self._seen[cell] += 1
-            self._rate_at_age[cell] += (rates - self._rate_at_age[cell]) / np.minimum(
-                self._seen[cell], _RATES_IN_A_MEAN
-            )
+            surprise = rates[decision.waiting] - self._rate_at_age[cell]
+            self._rate_at_age[cell] += surprise / np.minimum(self._seen[cell], _RATES_IN_A_MEAN)
 
     def plan(self, slot: int, latest: Decision | None) -> Plan:
         income = self.bits_per_ue_slot * len(self._ues)
@@ -73,6 +72,8 @@ class Budgeted(WithCodebooks):
         gain = self._rate_at_age[:, 0] - self._rate_at_age[self._ues, np.minimum(waited, _AGES - 1)]
         gain *= 1 if latest is None else latest.served.weights
         priority = gain * self.patience_slots + (np.abs(gain).mean() + 1e-9) * waited
+        if latest is not None:  # UEs without data get what is left, in turn
+            priority = np.where(latest.waiting, priority, priority.min() - 1 / waited)
         # Savings are spent a little at a time, since a burst of reports cannot all be used.
         asked = self._buy(self._type2, priority, int(income // self._price[self._type2]) + 2)
         self._asked[asked] = slot

@@ -19,6 +19,10 @@ class WithCodebooks(Planner):
 
     type1_mode: Literal[1, 2] = 1
     """The codebook mode. At rank 1 both hold the same codewords, under other indices."""
+    type1_subband_pmi: bool = True
+    """With several subbands, each gets its own i2."""
+    etype2_combination: Literal[1, 2, 3, 4, 5, 6, 7, 8] | None = None
+    """Send Release 16 enhanced Type II with this parameter combination, in place of Type II."""
     type2_beams: Literal[2, 3, 4] | None = None
     """L. Left out: 4, or 2 on 4 ports."""
     type2_psk: Literal[4, 8] = 8
@@ -33,14 +37,26 @@ class WithCodebooks(Planner):
         ports = world.cell.ports
         if ports == 2 and (self.type1_mode == 2 or "type2" in self.codebooks()):
             raise InputError("kind: 2 ports have Type I mode 1 only; set cell.ports to 4 or more")
+        if self.etype2_combination:
+            least_ports = {1: 4, 2: 4, 7: 32, 8: 32}.get(self.etype2_combination, 8)
+            if ports < least_ports or world.cell.subbands < 2:
+                raise InputError(
+                    f"etype2_combination: {self.etype2_combination} needs at least "
+                    f"{least_ports} ports, and several subbands"
+                )
         self.type2_beams = self.type2_beams or (4 if ports > 4 else 2)
         if ports == 4 and self.type2_beams > 2:
             raise InputError(f"type2_beams: is {self.type2_beams}, but 4 ports allow only 2")
 
     def start(self, context: Context) -> None:
         self._pilots, self._everyone = context.pilots, np.ones(context.ues, bool)
-        self._type1 = nr.Type1(*context.layout, self.type1_mode)
-        if "type2" in self.codebooks():
+        self._type1 = nr.Type1(*context.layout, self.type1_mode, self.type1_subband_pmi)
+        self._type2: Codebook
+        if self.etype2_combination:
+            self._type2 = nr.EnhancedType2(
+                *context.layout, self.etype2_combination, context.cell.subbands
+            )
+        elif "type2" in self.codebooks():
             self._type2 = nr.Type2(
                 *context.layout, self.type2_beams, self.type2_psk, self.type2_subband_amplitude
             )

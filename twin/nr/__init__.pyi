@@ -1,4 +1,5 @@
 from .codebook import Codebook as Codebook
+from .etype2 import EnhancedType2 as EnhancedType2
 from .feedback import Feedback as Feedback
 from .feedback import Report as Report
 from .pilots import PORT_LAYOUTS as PORT_LAYOUTS

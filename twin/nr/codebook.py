@@ -46,7 +46,12 @@ class Codebook(ABC):
 
     def span(self, pmi: Records) -> Complex:
         """(ue, k, port) orthonormal rows: the directions of which each PMI says something."""
-        return self.vectors(pmi)[:, :1]
+        vectors = self.vectors(pmi)
+        return (
+            vectors
+            if vectors.shape[1] == 1
+            else np.tile(np.eye(self.ports, dtype=complex), (len(pmi), 1, 1))
+        )
 
     @abstractmethod
     def most_bits(self, subbands: int) -> int:

@@ -26,3 +26,17 @@ def cqi_index(snr: Real) -> Index:
 def reported_snr(cqi: np.ndarray) -> Real:
     """The linear SNR in the middle, in decibels, of each index's range; or a continuous CQI."""
     return _MIDDLES[cqi] if cqi.dtype.kind == "i" else cqi.astype(float)
+
+
+def difference_code(difference: Index) -> Index:
+    """Table 5.2.2.1-1: 0, 1, 2 or more, and -1 or less."""
+    return np.clip(difference, -1, 2) % 4
+
+
+def subband_snr(cqi: np.ndarray, each: np.ndarray | None) -> Real:
+    """(ue, subband) linear SNRs from a wideband CQI and, if there are any, the subbands'."""
+    if each is None:
+        return reported_snr(cqi)[:, None]
+    if each.dtype.kind == "i":
+        each = np.clip(cqi[:, None] + (each + 1) % 4 - 1, 0, HIGHEST)
+    return reported_snr(each)

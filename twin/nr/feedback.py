@@ -9,7 +9,7 @@ from pydantic import Field
 
 from twin.arrays import Complex, Index, Mask, Real, Records, from_db, power
 from twin.nr.codebook import Codebook
-from twin.nr.cqi import cqi_index, reported_snr
+from twin.nr.cqi import cqi_index, difference_code, reported_snr, subband_snr
 from twin.settings import Settings
 
 
@@ -22,6 +22,8 @@ class Feedback(Settings):
     """Pilot noise per port is this far below the data noise; inf for none."""
     cqi: Literal["4bit", "continuous"] = "4bit"
     """The standard's index, or the codeword's exact gain, counted as 32 bits."""
+    subband_cqi: bool = True
+    """With several subbands, each also gets a CQI: 2 bits of difference, or 32 if continuous."""
     loss: float = Field(0, ge=0, le=1)
     """Probability that a UE's reports of one slot are lost. Their bits count all the same."""
     window_slots: int = Field(1, ge=1, le=1000)
@@ -30,7 +32,7 @@ class Feedback(Settings):
     """After this many missing reports in a row, a UE is not served until one arrives."""
 
     def cqi_bits(self, subbands: int) -> int:
-        return 4 if self.cqi == "4bit" else 32
+        return _cqi_bits(self.cqi == "4bit", subbands * (self.subband_cqi and subbands > 1))
 
     def pilot_noise_power(self, noise_power: float) -> float:
         return float(noise_power * from_db(-self.pilot_gain_db))
@@ -51,6 +53,8 @@ class Report:
     pmi: Records
     cqi: Index | Real
     """Table indices, or linear SNRs if the CQI is continuous."""
+    subband_cqi: Index | Real | None = None
+    """(ue, subband): the 2-bit codes of the differences from `cqi`, or linear SNRs."""
 
     @cached_property
     def vectors(self) -> Complex:
@@ -67,22 +71,45 @@ class Report:
         return reported_snr(self.cqi)
 
     @property
+    def subband_snr(self) -> Real:
+        """The same as (ue, subband); one subband if the CQI is wideband."""
+        return subband_snr(self.cqi, self.subband_cqi)
+
+    @property
     def bits(self) -> Index:
-        return self.codebook.bits(self.pmi) + (4 if self.quantised else 32)
+        subbands = 0 if self.subband_cqi is None else self.subband_cqi.shape[1]
+        return self.codebook.bits(self.pmi) + _cqi_bits(self.quantised, subbands)
 
     def only(self, kept: Mask) -> "Report":
         """The part of this report that some of its UEs sent."""
         pilots = self.pilots[kept] if self.pilots.ndim == 3 else self.pilots
+        each = None if self.subband_cqi is None else self.subband_cqi[kept]
         return replace(
-            self, ues=self.ues[kept], pilots=pilots, pmi=self.pmi[kept], cqi=self.cqi[kept]
+            self,
+            ues=self.ues[kept],
+            pilots=pilots,
+            pmi=self.pmi[kept],
+            cqi=self.cqi[kept],
+            subband_cqi=each,
         )
 
 
+def _cqi_bits(quantised: bool, subbands: int) -> int:
+    return 4 + 2 * subbands if quantised else 32 * (1 + subbands)
+
+
 def choose_csi(
-    codebook: Codebook, snapshots: Complex, noise_power: float, cqi: str
-) -> tuple[Records, Index | Real]:
-    """PMI and CQI from (snapshot, ue, subband, port) estimates (Li et al., equations 16, 17)."""
+    codebook: Codebook, snapshots: Complex, noise_power: float, feedback: Feedback
+) -> tuple[Records, Index | Real, Index | Real | None]:
+    """PMI, CQI and subband CQI from (snapshot, ue, subband, port) estimates (equations 16, 17)."""
     pmi = codebook.search(snapshots)
-    gains = power((snapshots * codebook.vectors(pmi).conj()).sum(axis=-1)).sum(axis=(0, 2))
-    snr = gains / (noise_power * snapshots.shape[0] * snapshots.shape[2])
-    return pmi, cqi_index(snr) if cqi == "4bit" else snr.astype(np.float32)
+    gains = power((snapshots * codebook.vectors(pmi).conj()).sum(axis=-1)).sum(axis=0)
+    each = gains / (noise_power * len(snapshots))
+    if each.shape[1] == 1:
+        snr, each = each[:, 0], None
+    else:  # the wideband CQI is that of one block over all subbands
+        snr, each = np.expm1(np.log1p(each).mean(axis=1)), each if feedback.subband_cqi else None
+    if feedback.cqi == "continuous":
+        return pmi, snr.astype(np.float32), each
+    cqi = cqi_index(snr)
+    return pmi, cqi, None if each is None else difference_code(cqi_index(each) - cqi[:, None])

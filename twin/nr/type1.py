@@ -1,29 +1,33 @@
 """The Type I single-panel codebook (TS 38.214 clause 5.2.2.2.1)."""
 
+from functools import cache
+from typing import Any
+
 import numpy as np
 
 from twin.arrays import Complex, Index, Records, power
 from twin.nr.codebook import Codebook, field_bits
 
-PMI = np.dtype([("i11", np.int16), ("i12", np.int16), ("i2", np.int16)])
-
 
 class Type1(Codebook):
-    """A UE has one antenna, so it reports rank 1. `codewords` also lists rank 2."""
+    """A UE has one antenna, so it reports rank 1. `codewords` also lists rank 2.
+
+    PMI fields: i11, i12, and i2 (subband), which has one entry unless `per_subband`.
+    """
 
     name = "type1"
 
-    def __init__(self, n1: int, n2: int, mode: int = 1) -> None:
+    def __init__(self, n1: int, n2: int, mode: int = 1, per_subband: bool = False) -> None:
         super().__init__(n1, n2)
         if mode not in (1, 2) or (mode == 2 and self.ports == 2):
             raise ValueError(f"{self.ports} ports have no Type I mode {mode}")
-        self.mode = mode
+        self.mode, self.per_subband = mode, per_subband
         indices, precoders = self.codewords()
         self._shape = tuple(indices[-1, [0, 1, 3]] + 1)
-        self._pmis = np.ascontiguousarray(indices[:, [0, 1, 3]], np.int16).view(PMI)[:, 0]
+
         self._words = precoders[..., 0].astype(np.complex64)
         self._matched = np.ascontiguousarray(self._words.conj().T)
-        self._bits = sum(field_bits(int(size)) for size in self._shape)
+        self._widths = [field_bits(int(size)) for size in self._shape]
 
     def codewords(self, rank: int = 1) -> tuple[Index, Complex]:
         """Every (i11, i12, i13, i2) in lexicographic order, and its (port, layer) precoder."""
@@ -58,13 +62,27 @@ class Type1(Codebook):
     def search(self, snapshots: Complex) -> Records:
         """The codeword a with the greatest a^H R a (Li et al., equation 16)."""
         gains = power(snapshots.reshape(-1, self.ports) @ self._matched)
-        return self._pmis[gains.reshape(*snapshots.shape[:3], -1).sum(axis=(0, 2)).argmax(axis=1)]
+        gains = gains.reshape(*snapshots.shape[:3], -1, self._shape[2]).sum(axis=0)
+        if not self.per_subband:
+            gains = gains.sum(axis=1, keepdims=True)
+        beam = gains.max(axis=3).sum(axis=1).argmax(axis=1)
+        pmi = np.empty(len(beam), _record(gains.shape[1]))
+        pmi["i11"], pmi["i12"] = divmod(beam, self._shape[1])
+        pmi["i2"] = gains[np.arange(len(beam)), :, beam].argmax(axis=2)
+        return pmi
 
     def vectors(self, pmi: Records) -> Complex:
-        return self._words.reshape(*self._shape, 1, -1)[pmi["i11"], pmi["i12"], pmi["i2"]]
+        return self._words.reshape(*self._shape, -1)[
+            pmi["i11"][:, None], pmi["i12"][:, None], pmi["i2"]
+        ]
 
     def most_bits(self, subbands: int) -> int:
-        return self._bits
+        return sum(self._widths[:2]) + self._widths[2] * (subbands if self.per_subband else 1)
 
     def bits(self, pmi: Records) -> Index:
-        return np.full(len(pmi), self._bits)
+        return np.full(len(pmi), self.most_bits(pmi["i2"].shape[1]))
+
+
+@cache
+def _record(subbands: int) -> np.dtype[Any]:
+    return np.dtype([("i11", np.int16), ("i12", np.int16), ("i2", np.int16, (subbands,))])

@@ -34,7 +34,7 @@ _SPREAD = 0.3
 _NOISE_FACTORS = (1, 3, 10, 30, 100)
 
 
-def _row(study: str, method: str, x: Any, value: float) -> Row:
+def _row(study: str, method: str, x: Any, value: Any) -> Row:
     return {"study": study, "method": method, "x": str(x), "value": float(value)}
 
 

@@ -95,7 +95,8 @@ def present(table: pd.DataFrame, folder: Path) -> list[str]:
             ).set_xscale("log")
         save(panels[0, 0], folder / f"{file}.png")
     return [
-        "Intervals are 95%, over seeds, and ratios are paired by seed. A trace is one drop and has none.",
+        "Intervals are 95%, over seeds, and ratios are paired by seed. A trace is one drop and "
+        "has none.",
         *(f"![{file}]({file}.png)" for file in ["figure1-samples", *_FIGURES]),
         *_tables(channels, names),
     ]

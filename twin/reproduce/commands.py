@@ -91,7 +91,7 @@ def beamforming(
         ]
     folder = _folder(out, "beamforming", quick)
     with _parallel(jobs) as parallel:
-        found = parallel(lambda world: first.run_world(*world[1:], scale, device), worlds)
+        found = parallel(lambda world: first.run_world(world[1], world[2], scale, device), worlds)
         rows = [
             {"channel": name, "seed": seed} | row
             for (name, _, seed), own in zip(worlds, found, strict=True)

@@ -68,7 +68,8 @@ def present(search: pd.DataFrame, results: pd.DataFrame, folder: Path) -> list[s
     author = ["the author's VAE", *map(str, _AUTHORS_VAE.values())]
     shown = search.drop(columns="bins").round(2)
     return [
-        "![NMSE](nmse.png)\n\nIntervals are 95%, over the test tracks, for one training of each network.",
+        "![NMSE](nmse.png)\n\nIntervals are 95%, over the test tracks, for one training of "
+        "each network.",
         markdown.table(
             "NMSE at the last snapshot", ["estimator", *snrs], [*rows_of("snr", ""), author]
         ),

@@ -48,7 +48,8 @@ def ray_factors(purpose: str, count: int, speed_m_per_s: float | None = None) ->
             rng.rayleigh(_SPEED_SCALE_M_PER_S, (size, 1)),
             rng.uniform(0, 2 * np.pi, (size, 1)),
         )
-        speeds = speeds if speed_m_per_s is None else speed_m_per_s
+        if speed_m_per_s is not None:
+            speeds[:] = speed_m_per_s
         along_x, along_y = rays.arrival()
         doppler_hz = (
             speeds * (along_x * np.cos(heading) + along_y * np.sin(heading)) / CELL.wavelength_m

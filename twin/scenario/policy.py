@@ -8,16 +8,17 @@ from twin.belief.codebook import Codeword, NoisyCodeword
 from twin.belief.offline import OfflineCvae
 from twin.belief.online import OnlineCvae
 from twin.belief.oracle import Oracle
+from twin.belief.tracking import Tracking
 from twin.channel.cell import Cell
 from twin.errors import suggest
 from twin.estimation.least_squares import LeastSquares
-from twin.estimation.trained import Kmmvae, Lmmse, Tsvae, Vae, Wiener
-from twin.belief.tracking import Tracking
 from twin.estimation.predictor import Predictor
+from twin.estimation.trained import Kmmvae, Lmmse, Tsvae, Vae, Wiener
+from twin.mac.adaptation import OuterLoop
 from twin.mac.budgeted import Budgeted
 from twin.mac.plans import Periodic
 from twin.mac.schedulers import Everyone, MaxRate, ProportionalFair, RoundRobin
-from twin.parts import Belief, Estimator, Planner, PolicyPart, Precoder, Scheduler
+from twin.parts import Adapter, Belief, Estimator, Planner, PolicyPart, Precoder, Scheduler
 from twin.precoding.parts import Ezf, MomentWmmse, Rzf, StochasticWmmse, Wmmse
 from twin.scenario.presets import DEFAULT_PARTS, PRESETS
 from twin.settings import KeyProblem, OneOf, Settings
@@ -66,6 +67,7 @@ PARTS = {
             "moment-wmmse": MomentWmmse,
         },
     ),
+    "adaptation": OneOf(Adapter, {"outer-loop": OuterLoop}),
 }
 
 
@@ -83,6 +85,7 @@ class Policy(Settings):
     belief: Annotated[Belief, PARTS["belief"]]
     scheduler: Annotated[Scheduler, PARTS["scheduler"]]
     precoder: Annotated[Precoder, PARTS["precoder"]]
+    adaptation: Annotated[Adapter, PARTS["adaptation"]]
 
     @model_validator(mode="before")
     @classmethod

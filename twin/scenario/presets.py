@@ -10,12 +10,14 @@ DEFAULT_PARTS: Parts = {
     "belief": {"kind": "codeword"},
     "scheduler": {"kind": "all"},
     "precoder": {"kind": "wmmse"},
+    "adaptation": {"kind": "outer-loop"},
 }
 
 PRESETS: dict[str, Parts] = {
     "oracle": {
         "plan": {"kind": "periodic", "type1_period_slots": 0},
         "belief": {"kind": "oracle"},
+        "adaptation": {"kind": "outer-loop", "leakage": 0, "first_offset_db": 0},
     },
     "type1-ezf": {"precoder": {"kind": "ezf", "noise_factor": 100}},
     "type1-wmmse": {"precoder": {"kind": "wmmse", "noise_factor": 15}},

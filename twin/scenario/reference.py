@@ -6,8 +6,10 @@ from typing import Any
 
 from twin.channel.cell import Cell
 from twin.channel.events import EVENTS
+from twin.channel.neighbours import Neighbours
 from twin.channel.ues import Ues
 from twin.channel.world import CHANNELS
+from twin.mac.settings import Link, Traffic
 from twin.nr.feedback import Feedback
 from twin.scenario.policy import PARTS, Policy
 from twin.scenario.presets import DEFAULT_PARTS, PRESETS
@@ -38,12 +40,27 @@ def markdown() -> str:
         "",
         "Made by `twin schema --markdown`. [Scenarios](scenarios.md) explains the file as a whole.",
         *_section(
-            "## Top level", Scenario, {"cell", "ues", "channel", "events", "feedback", "policies"}
+            "## Top level",
+            Scenario,
+            {
+                "cell",
+                "ues",
+                "channel",
+                "events",
+                "feedback",
+                "policies",
+                "neighbours",
+                "link",
+                "traffic",
+            },
         ),
         *_section("## `[cell]`", Cell),
         *_section("## `[ues]`", Ues),
         *_kinds("## `[channel]`", CHANNELS),
         *_section("## `[feedback]`", Feedback),
+        *_section("## `[link]`", Link),
+        *_section("## `[traffic]`", Traffic),
+        *_section("## `[neighbours]`", Neighbours),
         *_kinds("## `[[events]]`", EVENTS),
         *_section("## `[policies.NAME]`", Policy, set(PARTS)),
         "",

@@ -10,6 +10,7 @@ from twin.channel.world import World
 from twin.errors import InputError, within
 from twin.files import by_content, digest
 from twin.learning.architecture import check_device
+from twin.mac.settings import LINK_COLUMNS, Link, Traffic
 from twin.nr.feedback import Feedback
 from twin.nr.pilots import pilot_matrix
 from twin.scenario.policy import Policy
@@ -26,6 +27,8 @@ class Scenario(World):
     seeds: int = Field(1, ge=1, le=MOST_UNITS)
     """How many consecutive seeds to run."""
     feedback: Feedback = Field(default_factory=Feedback)
+    link: Link | None = None
+    traffic: Traffic | None = None
     policies: dict[str, Policy] = Field({}, max_length=1000)
 
     @field_validator("policies", mode="before")
@@ -44,6 +47,11 @@ class Scenario(World):
 
     def fitted(self) -> Self:
         scenario = super().fitted()
+        if scenario.traffic:
+            scenario.traffic.fit()
+            scenario.link = scenario.link or Link()
+        if scenario.link:
+            _check_numerology(scenario)
         if not scenario.policies:
             raise InputError("policies: is empty; add a table such as [policies.online-cvae]")
         for name, policy in scenario.policies.items():
@@ -51,6 +59,16 @@ class Scenario(World):
             with within(f"policies.{name}"):
                 _fit_policy(policy, scenario, pilots)
         return scenario
+
+    def own_columns(self) -> dict[str, str]:
+        """The columns of `slots` that only some scenarios have, with their units."""
+        columns = (LINK_COLUMNS if self.link else {}) | (
+            {"interference_db": "dB"} if self.neighbours else {}
+        )
+        parts = [part for policy in self.policies.values() for part in policy.parts().values()]
+        return columns | {
+            name: unit for part in [*parts, self.channel] for name, unit in part.columns.items()
+        }
 
     def world(self) -> World:
         """The scenario without its feedback and policies."""
@@ -60,6 +78,16 @@ class Scenario(World):
         """Equal for two scenarios whose policies may be compared slot by slot."""
         shared = self.model_dump(exclude={"seed", "seeds", "policies"}, exclude_none=True)
         return digest([by_content(shared), self.channel.code_hash()])
+
+
+def _check_numerology(scenario: Scenario) -> None:
+    cell = scenario.cell
+    nr_slot_ms = 15 / (cell.subcarrier_khz or 15)
+    if cell.prbs and scenario.slot_ms % nr_slot_ms:
+        raise InputError(
+            f"slot_ms: with a [link] it must be a multiple of NR's {nr_slot_ms:g} ms; found "
+            f"{scenario.slot_ms:g}"
+        )
 
 
 def _fit_policy(policy: Policy, scenario: Scenario, pilots: Any) -> None:

@@ -16,7 +16,6 @@ from twin.scenario.loading import Document, Key, parse_key
 from twin.scenario.policy import Policy
 from twin.scenario.presets import PRESETS
 from twin.scenario.schema import MOST_UNITS, Scenario
-from twin.settings import Part
 
 
 @dataclass
@@ -114,10 +113,9 @@ class Study:
 
     def columns(self) -> dict[str, str]:
         """The extra log columns of every part, with their units."""
-        policies = [policy for point in self.points for policy in point.scenario.policies.values()]
-        parts: list[Part] = [part for policy in policies for part in policy.parts().values()]
-        parts += [point.scenario.channel for point in self.points]
-        return {name: unit for part in parts for name, unit in part.columns.items()}
+        return {
+            k: unit for point in self.points for k, unit in point.scenario.own_columns().items()
+        }
 
     def resolved(self) -> dict[str, Any]:
         """The scenario with every default written out; for a sweep, those that all points share."""

@@ -4,7 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from twin.arrays import Real
 from twin.belief.oracle import Oracle
+from twin.channel.generated import SystemLevel
+from twin.channel.neighbours import Interference
 from twin.channel.world import Playback
 from twin.nr.sounding import PilotNoise
 from twin.scenario.schema import Scenario
@@ -13,7 +16,11 @@ from twin.streams import Streams
 
 
 class Air:
-    """This slot's `channel`, who is `present`, the pilots' `noise`, and whose report is `lost`."""
+    """This slot's `channel`, who is `present`, the pilots' `noise`, and whose report is `lost`.
+
+    With neighbours, `channel` is divided by each UE's `noise_rise`, the root of its interference
+    plus noise over its noise, so that the cell's noise power still gives the true SINR.
+    """
 
     def __init__(
         self, clock: Clock, scenario: Scenario, streams: Streams, oracles: Sequence[Oracle]
@@ -23,15 +30,31 @@ class Air:
         self._loss_rngs = [streams("uplink loss", ue) for ue in range(scenario.ues.count)]
         self._clock, self._loss, self._oracles = clock, scenario.feedback.loss, oracles
 
+        self._interference: Interference | None = None
+        if scenario.neighbours and isinstance(model := self.playback.model, SystemLevel):
+            self._interference = Interference(scenario, scenario.neighbours, model, streams)
+        self._noise_power = scenario.cell.noise_power
+        self.noise_rise: Real | None = None
+
     def advance(self) -> Process:
         for block in self.playback.blocks():
             noise = self.pilot_noise.draw(len(block.slots))
             lost = (
                 np.stack([rng.random(len(block.slots)) for rng in self._loss_rngs], 1) < self._loss
             )
+            if self._interference:
+                boost, interference = self._interference.advance(block.slots)
+                rises = np.sqrt(1 + interference / self._noise_power, dtype=np.float32)[
+                    ..., None, None
+                ]
+                block.channel = block.channel * (
+                    np.sqrt(boost, dtype=np.float32)[..., None, None] / rises
+                )
             for k, slot in enumerate(block.slots.tolist()):
                 yield self._clock.at(slot, Phase.WORLD)
                 self.channel, self.present = block.channel[k], block.present[k]
                 self.noise, self.lost = noise[k], lost[k]
+                if self._interference:
+                    self.noise_rise = rises[k]
                 for oracle in self._oracles:
                     oracle.reveal(self.channel)

@@ -13,15 +13,15 @@ AZIMUTHS_DEG = np.linspace(-90, 90, 61)
 
 @kernel
 def deliver(
-    channel: Complex, precoder: Complex, noise_power: float, rate: Real, share: Any
+    channel: Complex, precoder: Complex, noise_power: float, sinr: Real, share: Any
 ) -> float:
-    """Fill in each UE's rate and share of the power, and return the greatest power of a subband.
+    """Fill in the (ue, subband) SINRs and each UE's share of the power, and return the greatest power of a subband.
 
     channel is (ue, subband, antenna) and precoder (subband or 1, antenna, ue).
     """
     ues, subbands, antennas = channel.shape
     received, most = np.empty(ues, np.complex128), 0.0
-    rate[:], share[:] = 0, 0
+    share[:] = 0
     for t in range(subbands):
         v, total = precoder[min(t, len(precoder) - 1)], 0.0
         for i in range(ues):
@@ -35,7 +35,7 @@ def deliver(
             for j in range(ues):
                 strength = received[j].real ** 2 + received[j].imag ** 2
                 signal, rest = (strength, rest) if j == i else (signal, rest + strength)
-            rate[i] += np.log1p(signal / rest) / (np.log(2) * subbands)
+            sinr[i, t] = signal / rest
             share[i] += used / subbands
             total += used
         most = most if total <= most or np.isnan(most) else total

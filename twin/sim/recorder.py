@@ -17,6 +17,7 @@ from twin.sim.clock import Clock, Phase, Process
 from twin.sim.delivery import AZIMUTHS_DEG, azimuth_patterns, deliver, principal_angles
 from twin.sim.station import BaseStation
 from twin.sim.terminals import Terminals
+from twin.sim.transport import Transport
 from twin.sim.uplink import Uplink
 
 _FRAMES = 120  # of the replay
@@ -29,10 +30,14 @@ class Recorder:
     ) -> None:
         self._clock, self._scenario, self._air, self._log = clock, scenario, air, log
         self._logging_parts = [part for part in parts if part.columns]
-        self._noise_power = scenario.cell.noise_power
+        self._noise_power, self._sinr = scenario.cell.noise_power, np.empty(scenario.shape[:2])
 
     def record(
-        self, station: BaseStation, terminals: Terminals, acknowledgements: Uplink[Real]
+        self,
+        station: BaseStation,
+        terminals: Terminals,
+        acknowledgements: Uplink[Real],
+        transport: Transport | None,
     ) -> Process:
         log, slots = self._log, self._scenario.slots
         frame_slots = -(-slots // _FRAMES)
@@ -50,13 +55,23 @@ class Recorder:
                 self._log_own_columns(part, slot, row)
             if slot % frame_slots == 0:
                 self._log_frame(slot, station.decision, rates)
+            if self._air.noise_rise is not None:
+                log.columns["interference_db"][row] = 20 * np.log10(self._air.noise_rise.ravel())
+            if transport:
+                for name, values in transport.send(
+                    station.decision, self._sinr, terminals.pilot_ports
+                ).items():
+                    log.columns[name][row] = values
+                if slot == slots - 1:
+                    transport.finish()
             log.end_slot(slot, last=slot == slots - 1)
 
     def _score(self, slot: int, row: int, decision: Decision) -> Real:
         columns, channel = self._log.columns, self._air.channel
         estimate, scheduled = decision.estimate, decision.served.active
         rates, shares = columns["rate"][row], columns["power"][row]
-        used = deliver(channel, decision.precoder, self._noise_power, rates, shares)
+        used = deliver(channel, decision.precoder, self._noise_power, self._sinr, shares)
+        rates[:] = np.log1p(self._sinr).sum(axis=1) / (np.log(2) * self._sinr.shape[1])
         if not used <= _POWER_LIMIT or shares[~scheduled].any():
             raise PartError(
                 f"the precoder of slot {slot} has power {used:.6g}; it must be finite, at most 1, "
@@ -68,7 +83,7 @@ class Recorder:
         principal_angles(
             channel, np.asarray(believed, np.complex64, order="C"), columns["angle_deg"][row]
         )
-        columns["angle_deg"][row, ~estimate.known] = np.nan
+        columns["angle_deg"][row, ~decision.eligible] = np.nan
         sinr = np.maximum(np.expm1(rates * np.log(2)), 1e-10)
         columns["sinr_db"][row] = np.where(scheduled, 10 * np.log10(sinr), np.nan)
         columns["present"][row], columns["scheduled"][row] = self._air.present, scheduled

@@ -80,6 +80,7 @@ def _point_record(point: Point) -> PointRecord:
         slot_ms=scenario.slot_ms,
         ues=scenario.ues.count,
         one_drop=not scenario.channel.random,
+        coded=scenario.link is not None,
         events=[(slot, EVENTS.document(event)["kind"]) for slot, event in scenario.timeline(Event)],
         mean_power=getattr(scenario.channel, "mean_power", None),
     )

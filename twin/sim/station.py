@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from twin.arrays import Real
+from twin.arrays import Mask, Real
 from twin.errors import PartError
 from twin.nr.feedback import Report
 from twin.parts import Context, Decision, Estimate, Fit, Plan, Request
@@ -44,16 +44,16 @@ class BaseStation:
             self._policy.plan.observe(reports)
             self._policy.belief.observe(reports)
 
-    def acknowledge(self, _slot: int, rates: Real) -> None:
+    def acknowledge(self, rates: Real) -> None:
         """Take in the rates of the oldest decision that is still unanswered."""
         policy, decision = self._policy, self._unanswered.popleft()
         for part in policy.plan, policy.belief, policy.scheduler, policy.precoder:
             part.acknowledge(decision, rates)
 
-    def serve(self) -> Process:
+    def serve(self, waiting: Callable[[], Mask]) -> Process:
         for slot in range(self._context.slots):
             yield self._clock.at(slot, Phase.TRANSMIT)
-            self.decision = self._decide(slot)
+            self.decision = self._decide(slot, waiting())
             self._unanswered.append(self.decision)
             if slot + self.lead_slots < self._context.slots:
                 self._plan(slot + self.lead_slots, self.decision)
@@ -77,10 +77,10 @@ class BaseStation:
             if job is None or job.duration_slots == 0:
                 slot += 1
 
-    def _decide(self, slot: int) -> Decision:
+    def _decide(self, slot: int, waiting: Mask) -> Decision:
         policy, (antennas, _) = self._policy, self._context.pilots.shape
         heard = self._missed < self._context.feedback.missed_reports
-        request = Request(slot, heard, self._noise_power, self._weights)
+        request = Request(slot, heard & waiting, self._noise_power, self._weights)
         estimate = policy.belief.estimate(request)
         self._check_estimate(estimate, slot)
         request = request.only(estimate.known)
@@ -90,13 +90,17 @@ class BaseStation:
             request = request.only(chosen.active, chosen.weights)
         if not request.active.any():
             return Decision(
-                estimate, eligible, request, np.zeros((1, antennas, len(heard)), np.complex64)
+                estimate,
+                waiting,
+                eligible,
+                request,
+                np.zeros((1, antennas, len(heard)), np.complex64),
             )
         precoder = np.asarray(policy.precoder.precode(estimate, request), np.complex64, order="C")
         self._check_shape(
             policy.precoder, "(subband, antenna, ue)", precoder.shape, 0, (antennas, len(heard))
         )
-        return Decision(estimate, eligible, request, precoder)
+        return Decision(estimate, waiting, eligible, request, precoder)
 
     def _check_estimate(self, estimate: Estimate, slot: int) -> None:
         belief, ues = self._policy.belief, self._context.ues

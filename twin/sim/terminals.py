@@ -23,6 +23,8 @@ class Terminals:
         self._window: deque[Complex] = deque(maxlen=context.feedback.window_slots)
         self._pilots = context.pilots
         self._noise_power = context.cell.noise_power
+        self._always_sounded = estimator.remembers or context.feedback.window_slots > 1
+        self._pilot_noise_power = np.full(context.ues, air.pilot_noise.power)
         self.sent: list[Report] = []
 
     def report(self, plan_for: Callable[[int], Plan], uplink: Uplink[list[Report]]) -> Process:
@@ -30,7 +32,8 @@ class Terminals:
         for slot in range(self._context.slots):
             yield self._clock.at(slot, Phase.MEASURE)
             plan = plan_for(slot)
-            self.pilot_ports = plan.pilots.size // plan.pilots.shape[-2]
+            sounded = self._always_sounded or any(asked.any() for _, asked in plan.reports)
+            self.pilot_ports = sounded * plan.pilots.size // plan.pilots.shape[-2]
             self.sent = self._reports(slot, plan, self._measure(slot, plan.pilots))
             arriving = (
                 [r.only(~air.lost[r.ues]) for r in self.sent] if air.lost.any() else self.sent
@@ -43,13 +46,18 @@ class Terminals:
         rows = air.channel.reshape(-1, len(pilots)) if pilots.ndim == 2 else air.channel
         on_ports = rows @ pilots.conj()
         received = on_ports.reshape(air.noise.shape) + air.noise
-        measurement = Measurement(slot, pilots, received, air.present, air.pilot_noise.power)
+        noise_power, rise = self._pilot_noise_power, air.noise_rise
+        if rise is not None:  # the UE receives the channel itself, in more noise
+            received, noise_power = received * rise, noise_power * rise.ravel() ** 2
+        measurement = Measurement(slot, pilots, received, air.present, noise_power)
         estimate = np.asarray(self._estimator.estimate(measurement), np.complex64)
         if estimate.shape != received.shape or not np.isfinite(estimate).all():
             raise PartError(
                 f"{type(self._estimator).__name__}.estimate must give finite values of shape "
                 f"(ue, subband, port) = {received.shape}; in slot {slot} it gave {estimate.shape}"
             )
+        if rise is not None:
+            estimate = estimate / rise
         if window.maxlen == 1:
             return estimate[None]
         if not same_pilots(pilots, self._pilots):
@@ -64,7 +72,7 @@ class Terminals:
             (ues,) = (asked & self._air.present).nonzero()
             if len(ues):
                 own = snapshots if len(ues) == len(asked) else snapshots[:, ues]
-                pmi, cqi = choose_csi(codebook, own, self._noise_power, self._context.feedback.cqi)
+                csi = choose_csi(codebook, own, self._noise_power, self._context.feedback)
                 pilots = plan.pilots if plan.pilots.ndim == 2 else plan.pilots[ues]
-                reports.append(Report(ues, slot, target_slot, pilots, codebook, pmi, cqi))
+                reports.append(Report(ues, slot, target_slot, pilots, codebook, *csi))
         return reports

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
+from twin.arrays import Real
 from twin.belief.oracle import Oracle
 from twin.logs.folder import RunFolder
 from twin.logs.writer import UnitLog
@@ -23,6 +25,7 @@ from twin.sim.clock import Clock
 from twin.sim.recorder import Recorder
 from twin.sim.station import BaseStation
 from twin.sim.terminals import Terminals
+from twin.sim.transport import Transport
 from twin.sim.uplink import Uplink
 from twin.streams import stream
 
@@ -69,7 +72,9 @@ def started(
         port_layout(cell),
     )
     for key, part in policy.parts().items():
-        context = Context(*facts, partial(stream, seed, "policy", key), model_folders)
+        context = Context(
+            *facts, partial(stream, seed, "policy", key), scenario.link is not None, model_folders
+        )
         part.start(context)
     return policy, context
 
@@ -87,7 +92,18 @@ def simulate(
     station = BaseStation(clock, context, policy)
     recorder = Recorder(clock, scenario, air, log, [*policy.parts().values(), air.playback.model])
     reports = Uplink(clock, scenario.feedback.delay_slots, station.receive)
-    acknowledgements = Uplink(clock, station.lead_slots, station.acknowledge)
+    transport = None
+    if scenario.link:
+        transport = Transport(
+            scenario, scenario.link, policy.adaptation, partial(stream, seed), log
+        )
+    everyone = np.ones(scenario.ues.count, bool)
+
+    def acknowledge(slot: int, rates: Real) -> None:
+        """Over a coded link the base station hears ACKs, and never the Shannon rates."""
+        station.acknowledge(transport.acknowledge(slot) if transport else rates)
+
+    acknowledgements = Uplink(clock, station.lead_slots, acknowledge)
 
     recorder.on_job(
         None, 0, [fit for part in policy.parts().values() for fit in part.pretraining()]
@@ -97,7 +113,9 @@ def simulate(
     clock.process(terminals.report(station.plan_for, reports))
     if type(belief).next_job is not Belief.next_job:
         clock.process(station.retrain(recorder.on_job, recorder.on_swap))
-    clock.process(station.serve())
-    clock.process(recorder.record(station, terminals, acknowledgements))
+    if transport:
+        clock.process(transport.arrivals(clock, air))
+    clock.process(station.serve(transport.waiting if transport else lambda: everyone))
+    clock.process(recorder.record(station, terminals, acknowledgements, transport))
     clock.run_slots(scenario.slots)
     return policy

@@ -1,0 +1,69 @@
+"""Link adaptation: choosing each UE's MCS from the base station's own belief."""
+
+import numpy as np
+from pydantic import Field
+
+from twin.arrays import Index, Real, power
+from twin.nr.mcs import MODULATION_BITS, THRESHOLDS_DB, effective_sinr
+from twin.parts import Adapter, Context, Decision
+
+_MOST_OFFSET_DB = 30.0
+_LEAST_SHARE = 1e-3  # a beam with less of the power is taken to be switched off
+
+
+class OuterLoop(Adapter):
+    """The highest MCS that the believed SINR supports, after an offset that the ACKs steer.
+
+    A UE has one offset for slots that it has to itself and one for those that it shares, since
+    only in the latter does an error in the belief turn into interference.
+    """
+
+    target_error_rate: float = Field(0.1, gt=0, lt=1)
+    """Of first transmissions."""
+    step_db: float = Field(0.5, ge=0, le=10)
+    """How far an offset falls on a NACK; 0 opens the loop."""
+    first_offset_db: float = Field(-3, ge=-30, le=30)
+    """Where the offsets start."""
+    leakage: float = Field(0.05, ge=0, le=1)
+    """For a belief without a spread: the share of a UE's power taken to escape the nulls."""
+
+    def start(self, context: Context) -> None:
+        self._shares = context.cell.subband_shares()
+        self._offsets_db = np.full((context.ues, 2), self.first_offset_db)
+        self._shared: dict[int, int] = {}
+        self._rise_db = self.step_db * self.target_error_rate / (1 - self.target_error_rate)
+
+    def choose(self, decision: Decision) -> Index:
+        shares = power(decision.precoder).sum(axis=1).mean(axis=0)
+        lit = shares > _LEAST_SHARE
+        shared = self._shared[decision.served.slot] = int(lit.sum() > 1)
+        sinr = self._believed_sinr(decision) * 10 ** (self._offsets_db[:, shared, None] / 10)
+        sinr = np.broadcast_to(sinr, (len(sinr), len(self._shares)))
+        by_modulation = effective_sinr(sinr[:, None], self._shares, np.array([2, 4, 6, 8]))
+        supported = (
+            10 * np.log10(by_modulation + 1e-30)[:, MODULATION_BITS // 2 - 1] >= THRESHOLDS_DB
+        )
+        mcs = (supported * np.arange(1, len(THRESHOLDS_DB) + 1)).max(axis=1) - 1
+        # Without blocks there are no ACKs, so an offset that is too low could never recover.
+        self._offsets_db[lit & (mcs < 0), shared] += self._rise_db / 4
+        return np.where(lit, mcs, -1)
+
+    def _believed_sinr(self, decision: Decision) -> Real:
+        """(ue, subband): the mean signal over the mean interference and noise."""
+        estimate, v = decision.estimate, decision.precoder
+        v = v if estimate.basis is None else estimate.basis.conj().T @ v
+        if estimate.moment is not None:
+            received = (v.conj() * (estimate.moment @ v)).sum(axis=2).real
+        else:
+            received = power(estimate.principal.conj().swapaxes(0, 1) @ v).swapaxes(0, 1)
+        signal = np.maximum(np.einsum("utu->ut", received), 0)
+        rest = np.maximum(received.sum(axis=2) - signal, 0) + decision.served.noise_power[:, None]
+        if estimate.moment is None:
+            others = np.maximum(1 - power(v).sum(axis=1).T, 0)
+            rest = rest + self.leakage * power(estimate.principal).sum(axis=2) * others
+        return signal / rest
+
+    def hear(self, slot: int, ues: Index, decoded: Index) -> None:
+        cells = ues, self._shared.pop(slot)
+        moved = self._offsets_db[cells] + np.where(decoded, self._rise_db, -self.step_db)
+        self._offsets_db[cells] = np.clip(moved, -_MOST_OFFSET_DB, _MOST_OFFSET_DB / 3)

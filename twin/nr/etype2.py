@@ -1,0 +1,174 @@
+"""The Release 16 enhanced Type II codebook at rank 1 (TS 38.214 clause 5.2.2.2.5)."""
+
+from fractions import Fraction
+from math import ceil, comb
+from typing import Any
+
+import numpy as np
+
+from twin.arrays import Complex, Index, Records, power, unit
+from twin.nr.codebook import field_bits
+from twin.nr.type2 import BeamCombination
+
+# Table 5.2.2.2.5-1 at ranks 1 and 2: L, then p and beta in quarters.
+COMBINATIONS = {
+    1: (2, 1, 1),
+    2: (2, 1, 2),
+    3: (4, 1, 1),
+    4: (4, 1, 2),
+    5: (4, 1, 3),
+    6: (4, 2, 2),
+    7: (6, 1, 2),
+    8: (6, 1, 3),
+}
+_WINDOWED_ABOVE = 19
+_ALIGNMENTS = 4
+
+
+class EnhancedType2(BeamCombination):
+    """Compresses N3 precoders into Mv delay taps. `per_subband` is R, the precoders in a subband.
+
+    PMI fields: q1, q2, i12, i15, i16, i18, k1 (2), and bitmap, k2 and c (tap, 2 L).
+    """
+
+    name = "etype2"
+
+    def __init__(
+        self, n1: int, n2: int, combination: int, precoders: int, per_subband: int = 1
+    ) -> None:
+        beams, p, beta = COMBINATIONS[combination]
+        if beams == 6 and (2 * n1 * n2 != 32 or per_subband != 1):
+            raise ValueError(f"parameter combination {combination} needs 32 ports and R = 1")
+        super().__init__(n1, n2, beams)
+        self.precoders, self.taps = precoders, ceil(Fraction(p * precoders, 4 * per_subband))
+        self.most_coefficients = ceil(Fraction(beta * 2 * beams * self.taps, 4))
+        self._windowed = precoders > _WINDOWED_ABOVE
+        self._choices = 2 * self.taps if self._windowed else precoders
+        self._dft = np.exp(
+            2j * np.pi * np.outer(np.arange(precoders), np.arange(precoders)) / precoders
+        )
+        each = [(name, np.int16, (self.taps, 2 * beams)) for name in ("bitmap", "k2", "c")]
+        wideband = [(name, np.int64) for name in ("q1", "q2", "i12", "i15", "i16", "i18")]
+        self.dtype = np.dtype([*wideband, ("k1", np.int16, (2,)), *each])
+
+    def _decode_taps(self, i15: int, i16: int) -> list[int]:
+        taps, x = [0], self._choices - 1
+        for remaining in range(self.taps - 1, 0, -1):
+            x -= 1
+            while comb(x, remaining) > i16:
+                x -= 1
+            i16 -= comb(x, remaining)
+            taps.append(self._choices - 1 - x)
+        # In a window, the taps past its upper end lie below zero.
+        last = (i15 - 1) % self._choices if self._windowed else self.precoders
+        return [tap if tap <= last else tap + self.precoders - self._choices for tap in taps]
+
+    def _encode_taps(self, taps: list[int]) -> tuple[int, int]:
+        """i15 and i16 of sorted taps that start with 0."""
+        i15 = 0
+        if self._windowed:
+            lowest = min((tap - self.precoders for tap in taps if tap >= self._choices), default=0)
+            i15, taps = (
+                lowest % self._choices,
+                [
+                    t if t < self._choices + lowest else t - self.precoders + self._choices
+                    for t in taps
+                ],
+            )
+        return i15, sum(
+            comb(self._choices - 1 - tap, self.taps - f) for f, tap in enumerate(taps) if f
+        )
+
+    def _weights(self, pmi: Records) -> Complex:
+        """(ue, precoder, 2 L)."""
+        taps = [
+            self._decode_taps(*pair)
+            for pair in zip(pmi["i15"].tolist(), pmi["i16"].tolist(), strict=True)
+        ]
+        reference = np.repeat(2 ** ((pmi["k1"] - 15) / 4), self.beams, axis=1)[:, None]
+        sizes = pmi["bitmap"] * reference * 2 ** ((pmi["k2"] - 7) / 2)
+        return self._dft[taps].swapaxes(1, 2) @ (sizes * np.exp(2j * np.pi / 16 * pmi["c"]))
+
+    def vectors(self, pmi: Records) -> Complex:
+        return self._combine(pmi, self._weights(pmi))
+
+    def most_bits(self, subbands: int) -> int:
+        return self._size(self.most_coefficients)
+
+    def bits(self, pmi: Records) -> Index:
+        return np.array([self._size(count) for count in pmi["bitmap"].sum(axis=(1, 2)).tolist()])
+
+    def _size(self, nonzero: int) -> int:
+        taps = field_bits(comb(self._choices - 1, self.taps - 1)) + self._windowed * field_bits(
+            self._choices
+        )
+        coefficients = field_bits(nonzero) + 4 + 7 * (nonzero - 1) + 2 * self.beams * self.taps
+        return field_bits(self.most_coefficients) + self._beam_bits + taps + coefficients
+
+    def search(self, snapshots: Complex) -> Records:
+        """Fit each rotation's strongest beams, and keep the rotation that fits best.
+
+        A precoder's common phase is free, so the fit alternates between choosing coefficients and
+        turning each subband to suit them.
+        """
+        projected = self._project(snapshots)
+        ues, subbands, _, rotations, _ = projected.shape
+        if subbands != self.precoders:
+            raise ValueError(f"this codebook has {self.precoders} precoders, not {subbands}")
+        scale = np.sqrt(power(projected[:, :, :, 0].astype(complex)).sum(axis=(2, 3))) + 1e-300
+        x = (
+            (projected / scale[..., None, None, None])
+            .transpose(0, 3, 1, 2, 4)
+            .reshape(ues * rotations, subbands, 2, -1)
+        )
+        beams = np.sort(np.argsort(-power(x).sum(axis=(1, 2)), kind="stable")[:, : self.beams])
+        x = np.take_along_axis(x, beams[:, None, None], axis=3).reshape(len(x), subbands, -1)
+        fits, spectra, taps = self._fit(x)
+        best = np.arange(ues) * rotations + fits.reshape(ues, rotations).argmax(axis=1)
+        pmi = self._quantise(spectra[best], taps[best])
+        pmi["q1"], pmi["q2"] = np.divmod(best % rotations, self.o2)
+        pmi["i12"] = self._i12_of_mask[(1 << beams[best]).sum(axis=1)]
+        return pmi
+
+    def _fit(self, x: Complex) -> tuple[Any, Complex, Index]:
+        """For (row, precoder, 2 L) targets: the fit, the sparse (row, tap, 2 L) spectrum, its taps."""
+        rows, count = np.arange(len(x))[:, None], self.precoders
+        guide = np.zeros_like(x[:, :1])
+        guide[rows, 0, power(x).sum(axis=1).argmax(axis=1)[:, None]] = 1
+        for _ in range(_ALIGNMENTS):
+            turned = x * np.exp(-1j * np.angle((x * guide.conj()).sum(axis=2, keepdims=True)))
+            spectrum = self._dft.conj() @ turned / count
+            peak = power(spectrum).max(axis=2).argmax(axis=1)[:, None]
+            spectrum = spectrum[rows, (np.arange(count) + peak) % count]  # the strongest on tap 0
+            taps = self._best_taps(power(spectrum).sum(axis=2))
+            flat = spectrum[rows, taps].reshape(len(x), -1)
+            flat[rows, np.argsort(-power(flat), kind="stable")[:, self.most_coefficients :]] = 0
+            kept = flat.reshape(len(x), self.taps, -1)
+            guide = unit(self._dft[taps].swapaxes(1, 2) @ kept)
+        return power((x * guide.conj()).sum(axis=2)).sum(axis=1), kept, taps
+
+    def _best_taps(self, energy: Any) -> Index:
+        """The sorted (row, tap) strongest taps, with tap 0, that one window holds."""
+        energy[:, 0] += energy.sum(axis=1) + 1
+        starts = np.arange(1 - self._choices, 1) if self._windowed else np.zeros(1, int)
+        windows = (starts[:, None] + np.arange(self._choices)) % self.precoders
+        order = np.argsort(-energy[:, windows], kind="stable")[..., : self.taps]
+        taps, rows = windows[np.arange(len(windows))[:, None], order], np.arange(len(energy))
+        return np.sort(taps[rows, energy[rows[:, None, None], taps].sum(axis=2).argmax(axis=1)])
+
+    def _quantise(self, spectra: Complex, taps: Index) -> Records:
+        pmi, rows = np.zeros(len(spectra), self.dtype), np.arange(len(spectra))
+        strongest = power(spectra[:, 0]).argmax(axis=1)
+        pivot = spectra[rows, 0, strongest]
+        relative = spectra / np.where(pivot == 0, 1, pivot)[:, None, None]
+        relative[rows, 0, strongest] = 1
+        octaves = np.log2(np.abs(relative) + 1e-9)
+        peaks = octaves.reshape(len(rows), self.taps, 2, -1).max(axis=(1, 3))
+        pmi["k1"] = np.clip(np.rint(15 + 4 * peaks), 1, 15)
+        k2 = 7 + 2 * octaves - np.repeat(pmi["k1"] - 15, self.beams, axis=1)[:, None] / 2
+        pmi["bitmap"] = marked = k2 > -2  # below half the least amplitude, zero is nearer
+        pmi["k2"] = marked * np.clip(np.rint(k2), 0, 7)
+        pmi["c"] = marked * (np.rint(np.angle(relative) * 8 / np.pi) % 16)
+        pmi["i18"] = marked[:, 0].cumsum(axis=1)[rows, strongest] - 1
+        pmi["i15"], pmi["i16"] = zip(*map(self._encode_taps, taps.tolist()), strict=True)
+        return pmi

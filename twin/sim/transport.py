@@ -1,0 +1,187 @@
+"""Transport blocks: from the queues, over the true channel, and back as ACKs."""
+
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from twin.arrays import Mask, Real
+from twin.errors import PartError
+from twin.logs.writer import UnitLog
+from twin.mac.settings import Link, Traffic
+from twin.mac.traffic import Packet, Queue, Segments
+from twin.nr.mcs import EFFICIENCY, MODULATION_BITS, block_error_rate, effective_sinr
+from twin.parts import Adapter, Decision
+from twin.scenario.schema import Scenario
+from twin.sim.air import Air
+from twin.sim.clock import Clock, Phase, Process
+from twin.streams import Streams
+
+_CRC_BITS = 24
+_LAYERS_ON_A_DMRS_SYMBOL = 4
+
+
+@dataclass(eq=False)
+class _Block:
+    ue: int
+    mcs: int
+    bits: int
+    segments: Segments
+    transmissions: int = 0
+    combined_sinr: Real | float = 0.0
+    """In the UE's soft buffer."""
+    decoded: bool = False
+
+
+class Transport:
+    """A scheduled UE is sent one block over the whole band: one that failed, or else a new one.
+
+    The base station's side sees the channel only through the ACKs that `acknowledge` is handed.
+    """
+
+    def __init__(
+        self, scenario: Scenario, link: Link, adapter: Adapter, streams: Streams, log: UnitLog
+    ) -> None:
+        self._link, self._adapter, self._log, self._slot_s = link, adapter, log, scenario.slot_s
+        cell, ues, traffic = scenario.cell, range(scenario.ues.count), scenario.traffic or Traffic()
+        self._queues = [
+            Queue(traffic, self._slot_s, streams("traffic", ue), partial(self._log_packet, ue))
+            for ue in ues
+        ]
+        self._rngs = [streams("block errors", ue) for ue in ues]
+        self._to_resend: list[deque[_Block]] = [deque() for _ in ues]
+        self._open: list[set[_Block]] = [set() for _ in ues]
+        self._in_flight: deque[list[_Block]] = deque()
+        self._shares, self._prbs = cell.subband_shares(), cell.prbs
+        self._nr_slots = scenario.slot_ms * (cell.subcarrier_khz or 15) / 15
+        self._totals, self._slot = np.zeros((3, len(ues))), 0
+
+    def arrivals(self, clock: Clock, air: Air) -> Process:
+        """Packets come at the start of a slot, for the UEs that are present."""
+        for slot in count():
+            yield clock.at(slot, Phase.MEASURE)
+            self._slot = slot
+            for queue, present in zip(self._queues, air.present.tolist(), strict=True):
+                queue.arrive(slot, present)
+
+    def waiting(self) -> Mask:
+        """The UEs that have something to be sent, and a HARQ process for it."""
+        free = [len(blocks) < self._link.harq_processes for blocks in self._open]
+        return np.array(
+            [
+                bool(again) or (queue.has_data and room)
+                for again, queue, room in zip(self._to_resend, self._queues, free, strict=True)
+            ]
+        )
+
+    def send(self, decision: Decision, sinr: Real, pilot_ports: int) -> Mapping[str, Any]:
+        """Send this slot's blocks at their true (ue, subband) SINRs, and return the log's columns."""
+        choices = np.asarray(self._adapter.choose(decision))
+        if (
+            choices.shape != (len(self._queues),)
+            or choices.dtype.kind != "i"
+            or choices.max() >= len(EFFICIENCY)
+        ):
+            raise PartError(
+                f"{type(self._adapter).__name__} must give each UE an MCS from -1 to 27"
+            )
+        ues = np.flatnonzero(decision.served.active & (choices >= 0)).tolist()
+        draws = [rng.random() for rng in self._rngs]
+        elements = self._data_elements(len(ues), pilot_ports)
+        mcs, transmission, error = np.full((3, len(draws)), np.nan)
+        blocks = [
+            block for ue in ues if (block := self._next_block(ue, int(choices[ue]), elements))
+        ]
+        for block in blocks:
+            block.transmissions += 1
+            block.combined_sinr = block.combined_sinr + sinr[block.ue]
+            flat = effective_sinr(
+                np.asarray(block.combined_sinr), self._shares, MODULATION_BITS[block.mcs]
+            )
+            block.decoded = draws[block.ue] >= block_error_rate(
+                block.mcs, 10 * np.log10(flat + 1e-30), block.bits
+            )
+            if block.decoded or block.transmissions == self._link.transmissions:
+                self._queues[block.ue].settle(block.segments, block.decoded)
+                block.segments = []
+            mcs[block.ue], transmission[block.ue], error[block.ue] = (
+                block.mcs,
+                block.transmissions,
+                not block.decoded,
+            )
+        self._in_flight.append(blocks)
+        return {"mcs": mcs, "transmission": transmission, "block_error": error, **self._bytes()}
+
+    def acknowledge(self, slot: int) -> Real:
+        """Take in the oldest slot's ACKs, and return the bit/s/Hz that each UE's stands for."""
+        blocks, rates = self._in_flight.popleft(), np.zeros(len(self._queues))
+        for block in blocks:
+            rates[block.ue] = EFFICIENCY[block.mcs] * block.decoded
+            if block.decoded or block.transmissions == self._link.transmissions:
+                self._open[block.ue].remove(block)
+            else:
+                self._to_resend[block.ue].append(block)
+        firsts = np.array(
+            [(block.ue, block.decoded) for block in blocks if block.transmissions == 1], int
+        ).reshape(-1, 2)
+        self._adapter.hear(slot, *firsts.T)
+        return rates
+
+    def _data_elements(self, layers: int, pilot_ports: int) -> float:
+        """Resource elements left after control, DM-RS and one element for each pilot port."""
+        symbols = 14 - self._link.control_symbols - min(-(-layers // _LAYERS_ON_A_DMRS_SYMBOL), 4)
+        return self._prbs * max(12 * symbols * self._nr_slots - pilot_ports, 0)
+
+    def _next_block(self, ue: int, mcs: int, elements: float) -> _Block | None:
+        if self._to_resend[ue]:
+            return self._to_resend[ue].popleft()
+        room = int(EFFICIENCY[mcs] * elements - _CRC_BITS) // 8
+        if room < 1:
+            return None
+        segments = self._queues[ue].take(room)
+        used = sum(size for _, size in segments)
+        # A block that is not full is sent at the lowest MCS that still holds it.
+        mcs = min(mcs, int(EFFICIENCY.searchsorted((8 * used + _CRC_BITS) / elements)))
+        block = _Block(ue, mcs, int(EFFICIENCY[mcs] * elements), segments)
+        self._open[ue].add(block)
+        return block
+
+    def _bytes(self) -> dict[str, Any]:
+        totals = np.array(
+            [(queue.offered, queue.delivered, queue.dropped) for queue in self._queues], float
+        ).T
+        (offered, delivered, dropped), self._totals = totals - self._totals, totals
+        in_harq = [
+            sum(size for block in blocks for _, size in block.segments) for blocks in self._open
+        ]
+        return {
+            "goodput_mbps": delivered * 8e-6 / self._slot_s,
+            "offered_bytes": offered,
+            "delivered_bytes": delivered,
+            "dropped_bytes": dropped,
+            "queued_bytes": np.add([queue.unsent for queue in self._queues], in_harq),
+        }
+
+    def finish(self) -> None:
+        """Log the packets that the run's end cut short."""
+        for ue, queue in enumerate(self._queues):
+            for packet in queue.open:
+                self._log_packet(ue, packet)
+
+    def _log_packet(self, ue: int, packet: Packet) -> None:
+        taken_s = (self._slot + 1 - packet.slot) * self._slot_s
+        ended = packet.delivered + packet.dropped == packet.size
+        self._log.add(
+            "packets",
+            packet.slot,
+            ue=ue,
+            bytes=packet.size,
+            delivered_bytes=packet.delivered,
+            outcome="unfinished" if not ended else "damaged" if packet.dropped else "delivered",
+            delay_ms=1000 * taken_s if ended and packet.delivered else None,
+            throughput_mbps=packet.delivered * 8e-6 / taken_s,
+        )
