@@ -87,7 +87,7 @@ def contest():
 
 
 def rival_on_the_trace():
-    """The rival's tilt and UEs served were tuned on UMa; this is what the trace itself would pick."""
+    """The rival was tuned on UMa; this is what the trace itself would pick."""
     grid = {"tilt_deg": [4, 8, 12, 16], "scheduler.max_ues": [3, 4]}
     sweep = {f"policies.p.{key}": values for key, values in grid.items()}
     summary = run(

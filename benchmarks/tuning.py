@@ -1,4 +1,4 @@
-"""python -m benchmarks.tuning tunes the contest's rivals, one setting at a time, on seeds 101 to 103."""
+"""python -m benchmarks.tuning tunes the contest's rivals, a setting at a time."""
 
 import tempfile
 from pathlib import Path

@@ -276,7 +276,8 @@ CLEAN = "ue,time_s,x_m,y_m\n2,0,100.5,-20\n2,1,110,-20\n10,0,80,5\n10,1,80,15\n"
         "Drive test, Tuesday\n\n" + CLEAN.replace("\n", "\n,,,\n"),
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace(",", "\t").upper(),
-        '"Y (m)", "X (m)", "Time [s]", "UE", note\n15, 80, 1, 10, a\n-20,110,1,2,\n5,80,0,10\n-20,100.5,0,2.0\n',
+        '"Y (m)", "X (m)", "Time [s]", "UE", note\n'
+        "15, 80, 1, 10, a\n-20,110,1,2,\n5,80,0,10\n-20,100.5,0,2.0\n",
     ],
 )
 def test_track_files_as_people_save_them_give_the_same_positions(tmp_path, text):

@@ -13,7 +13,7 @@ from twin import InputError
 
 
 def correlated(rng, memory_slots, *shape):
-    """Unit-variance noise along the second axis, whose correlation falls to 1/e in `memory_slots`."""
+    """Unit noise whose correlation along the second axis is 1/e at `memory_slots`."""
     keep, spare = np.exp(-1 / memory_slots), int(5 * memory_slots)
     white = rng.standard_normal((shape[0], shape[1] + spare, *shape[2:]))
     return signal.lfilter([np.sqrt(1 - keep**2)], [1, -keep], white, axis=1)[:, spare:]

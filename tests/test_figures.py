@@ -23,7 +23,8 @@ slider.value = 7;
 slider.dispatchEvent(new Event("input"));
 window.onload = () => {
   const broken = [...document.images].filter((image) => !image.naturalWidth).length;
-  document.body.dataset.probe = `moved ${shot() !== before} images ${document.images.length} broken ${broken}`;
+  const moved = shot() !== before;
+  document.body.dataset.probe = `moved ${moved} images ${document.images.length} broken ${broken}`;
 };
 </script>"""
 
@@ -89,7 +90,8 @@ def rendered(page, tmp_path):
     if browser is None:
         pytest.skip("chromium is not on PATH")
     page.write_text(page.read_text().replace("</body>", PROBE + "</body>"))
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
+    flags += " disable-component-update disable-sync"
     flags += " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
     arguments = [
         *(f"--{flag}" for flag in flags.split()),

@@ -271,7 +271,8 @@ def test_online_learning_finds_what_type1_cannot_say(simulate):
 
 def test_the_log_has_the_contracts_columns_with_units(simulate):
     run = simulate()
-    contract = "policy seed slot time_s ue scheduled sinr_db rate angle_deg feedback_bits csi_age_slots model_version"
+    contract = "policy seed slot time_s ue scheduled sinr_db rate angle_deg feedback_bits"
+    contract += " csi_age_slots model_version"
     assert set(contract.split()) <= set(pd.read_parquet(run.path / "slots"))
     assert pq.read_table(run.path / "slots").schema.field("rate").metadata[b"unit"] == b"bit/s/Hz"
     assert len(run.slots) == 240 and run.training.empty and run.events.empty

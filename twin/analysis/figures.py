@@ -224,7 +224,7 @@ def packet_cdf(
     policies: Names = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The distribution of the packets' "throughput_mbps" or "delay_ms", each seed weighing alike."""
+    """The distribution of the packets' "throughput_mbps" or "delay_ms"; seeds weigh alike."""
     if column not in _PACKET_LABELS:
         raise InputError(f"{column!r} is unknown; {suggest(column, _PACKET_LABELS)}")
     view = _View(source, point, policies)

@@ -26,7 +26,7 @@ _CAPTIONS = {
     "cumulative-gain": "What each policy has delivered beyond the baseline so far.",
     "rate-cdf": "A UE's rate in a slot, unscheduled slots included.",
     "angle-cdf": "The angle between the true channel and the belief; smaller is better.",
-    "throughput-cdf": "A packet's delivered bits over its time in the cell, unfinished ones included.",
+    "throughput-cdf": "A packet's delivered bits over its time in the cell, finished or not.",
     "delay-cdf": "From a packet's arrival to the end of its last slot.",
     "ue-heat-map": "Each UE's rate over time.",
     "training-curves": "The loss of each epoch, as the mean over UEs and seeds.",

@@ -1,6 +1,8 @@
 """The k-MemoryMarkovVAE of Böck et al., of which the VAE and TSVAE estimators are one-step cases.
 
-    p(z) = prod p(z_i | z_i-1)      q = prod q(z_i | z_i-1, y_i-k..i)      p(h | z) = prod p(h_i | z_i-k..i)
+    p(z) = prod p(z_i | z_i-1)
+    q = prod q(z_i | z_i-1, y_i-k..i)
+    p(h | z) = prod p(h_i | z_i-k..i)
 
 Every step has its own encoder, prior and decoder. Activations are (step, track, feature).
 """
@@ -113,7 +115,7 @@ class MarkovVae:
                 gradients = torch.autograd.grad(loss, arrays)
                 norm = torch.nn.utils.get_total_norm(gradients)
                 share = min((step + 1) / 50, (1 + math.cos(math.pi * step / schooling.steps)) / 2)
-                # A strong track at a small variance gives a huge gradient, so only its direction counts.
+                # One strong track can give a huge gradient, so only the direction counts.
                 optimiser.step(
                     [g.div_(norm + 1e-9) for g in gradients], schooling.learning_rate * share
                 )

@@ -131,7 +131,7 @@ class EnhancedType2(BeamCombination):
         return pmi
 
     def _fit(self, x: Complex) -> tuple[Any, Complex, Index]:
-        """For (row, precoder, 2 L) targets: the fit, the sparse (row, tap, 2 L) spectrum, its taps."""
+        """For (row, precoder, 2 L) targets: the fit, the (row, tap, 2 L) spectrum and its taps."""
         rows, count = np.arange(len(x))[:, None], self.precoders
         guide = np.zeros_like(x[:, :1])
         guide[rows, 0, power(x).sum(axis=1).argmax(axis=1)[:, None]] = 1

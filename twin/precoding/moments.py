@@ -1,4 +1,4 @@
-"""WMMSE on second moments: it maximises the rates of the SINRs E[signal] / E[interference + noise]."""
+"""WMMSE on second moments: for the SINRs E[signal] / E[interference + noise]."""
 
 from typing import Any
 

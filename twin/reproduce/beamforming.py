@@ -52,7 +52,7 @@ def run_world(settings: dict[str, Any], seed: int, scale: Scale, device: str) ->
 
 
 def _figure_1(data: Reported, scale: Scale, seed: int) -> Iterator[Row]:
-    """Four UEs, with Gaussian uncertainty about a true channel; the mean rate over that Gaussian."""
+    """Four UEs' mean rate under Gaussian uncertainty about a true channel."""
     rng, counts = stream(seed, "figure 1"), sorted({*scale.sample_counts, 3, 7, 15, 30, 70})
     truths = data.channel[rng.integers(len(data.channel), size=scale.test_slots // 10), :4]
     rates: dict[tuple[str, int], list[float]] = {}

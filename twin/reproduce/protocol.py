@@ -90,7 +90,7 @@ class Drawn:
         return vectors @ pilots.T if vectors.shape[-1] == pilots.shape[1] else vectors
 
     def angles_deg(self, principal: bool = False) -> Real:
-        """Between the true channels and ten of their samples, or the samples' principal directions."""
+        """Between the true channels and ten of their samples, or their principal directions."""
         vectors = (
             principal_components(self.directions.swapaxes(0, 1))[:, None]
             if principal

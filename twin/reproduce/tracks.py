@@ -64,7 +64,7 @@ def ray_factors(purpose: str, count: int, speed_m_per_s: float | None = None) ->
 
 
 def tracks(purpose: str, count: int, speed_m_per_s: float | None = None) -> Complex:
-    """(track, snapshot, bin) channels, each divided by its rays' expected power, as under snr_db."""
+    """(track, snapshot, bin) channels, each divided by its rays' expected power."""
     return np.concatenate(
         [turning @ response for turning, response in ray_factors(purpose, count, speed_m_per_s)]
     )

@@ -15,7 +15,7 @@ AZIMUTHS_DEG = np.linspace(-90, 90, 61)
 def deliver(
     channel: Complex, precoder: Complex, noise_power: float, sinr: Real, share: Any
 ) -> float:
-    """Fill in the (ue, subband) SINRs and each UE's share of the power, and return the greatest power of a subband.
+    """Fill in the (ue, subband) SINRs and each UE's power; return the most power in a subband.
 
     channel is (ue, subband, antenna) and precoder (subband or 1, antenna, ue).
     """

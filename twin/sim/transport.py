@@ -79,7 +79,7 @@ class Transport:
         )
 
     def send(self, decision: Decision, sinr: Real, pilot_ports: int) -> Mapping[str, Any]:
-        """Send this slot's blocks at their true (ue, subband) SINRs, and return the log's columns."""
+        """Send this slot's blocks at their true (ue, subband) SINRs; return the log's columns."""
         choices = np.asarray(self._adapter.choose(decision))
         if (
             choices.shape != (len(self._queues),)

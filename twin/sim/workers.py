@@ -25,7 +25,10 @@ class Runnable(Protocol):
 Outcomes = Generator[tuple[Any, str | None], None, None]
 
 _ATTEMPTS = 3
-_ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+_ENVIRONMENT = {
+    **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"),
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "4e9",  # or loky takes the import of torch for a leak
+}
 
 
 def in_this_process(tasks: Sequence[Runnable]) -> Outcomes:
@@ -67,7 +70,7 @@ def new_pool(workers: int) -> Any:
     from loky import ProcessPoolExecutor
 
     return ProcessPoolExecutor(
-        workers, initializer=_end_with_parent, initargs=(os.getpid(),), env=_ONE_THREAD
+        workers, initializer=_end_with_parent, initargs=(os.getpid(),), env=_ENVIRONMENT
     )
 
 
