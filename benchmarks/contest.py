@@ -88,7 +88,7 @@ def contest():
 
 def rival_on_the_trace():
     """The rival was tuned on UMa; this is what the trace itself would pick."""
-    grid = {"tilt_deg": [4, 8, 12, 16], "scheduler.max_ues": [3, 4]}
+    grid = {"tilt_deg": [4, 8, 12], "scheduler.max_ues": [1, 2, 3, 4]}
     sweep = {f"policies.p.{key}": values for key, values in grid.items()}
     summary = run(
         "trace-tuning", quadriga() | {"policies": {"p": tuned("type1-wmmse")}, "sweep": sweep}
@@ -119,7 +119,7 @@ def ablation():
         "a predictor that sees 2 slots": {"estimator": {"taps": 8}},
         "the k-MMVAE's prior as the predictor": {
             "estimator": {"kind": "kmmvae", "predict": True},
-            "plan": {"aim_period_slots": 0},
+            "plan": {"aim_period_slots": 0, "turn_polarisation": False},
         },
         "the codeword as the belief": {
             "belief": "codeword",
@@ -133,6 +133,7 @@ def ablation():
         "cheaper Type II, with 2 beams": {"plan": {"type2_beams": 2}},
         "without calibration by delivered rates": {"belief": {"calibration": 0}},
         "a fixed persistence": {"belief": {"persistence": 0.4}},
+        "pilots at +-45 degrees": {"plan": {"turn_polarisation": False}},
         "without aiming": {"plan": {"aim_period_slots": 0}},
         "tilt 0, with aiming": {"tilt_deg": 0},
         "tilt 0, without aiming": {"tilt_deg": 0, "plan": {"aim_period_slots": 0}},

@@ -273,6 +273,7 @@ CLEAN = "ue,time_s,x_m,y_m\n2,0,100.5,-20\n2,1,110,-20\n10,0,80,5\n10,1,80,15\n"
         CLEAN,
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
+        CLEAN.replace("y_m\n", "y_m\n,[s],[m],[m]\n"),
         "Drive test, Tuesday\n\n" + CLEAN.replace("\n", "\n,,,\n"),
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace(",", "\t").upper(),

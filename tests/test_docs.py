@@ -18,10 +18,15 @@ FORMAT_1 = ROOT / "tests/data/format1"
 
 
 def blocks(page):
-    return re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / "docs" / page).read_text("utf-8"), re.M | re.S)
+    return re.findall(
+        r"^```(\w+)\n(.*?)^```", (ROOT / "docs" / page).read_text("utf-8"), re.M | re.S
+    )
 
 
-@pytest.mark.parametrize(("page", "made"), [("tutorial.md", "speeds.svg"), ("plugins.md", "data.npz"), ("logs.md", "results/small")])
+@pytest.mark.parametrize(
+    ("page", "made"),
+    [("tutorial.md", "speeds.svg"), ("plugins.md", "data.npz"), ("logs.md", "results/small")],
+)
 def test_a_pages_commands_and_code_run(page, made, tmp_path):
     names = {}
     sys.path.append(str(tmp_path))
@@ -43,13 +48,19 @@ def test_the_worked_belief_is_short():
 
 def test_the_log_page_names_every_column():
     text = (ROOT / "docs/logs.md").read_text("utf-8")
-    columns = [field.name for name, fields in DATASETS.items() if name != "beams" for field in fields]
+    columns = [
+        field.name for name, fields in DATASETS.items() if name != "beams" for field in fields
+    ]
     assert [name for name in [*columns, *LINK_COLUMNS] if f"`{name}`" not in text] == []
 
 
 def test_links_between_pages_lead_somewhere():
     pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
-    links = [(page, link) for page in pages for link in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text("utf-8"))]
+    links = [
+        (page, link)
+        for page in pages
+        for link in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text("utf-8"))
+    ]
     assert len(links) > 30
     assert [link for page, link in links if not (page.parent / link).exists()] == []
 
@@ -60,17 +71,26 @@ def test_a_run_folder_and_models_of_format_1_open_whole(tmp_path, simulate):
     assert run.summary()["sum_rate"].round(3).tolist() == [1.326, 1.549]
     assert len(run.packets) == 12 and twin.report(run, tmp_path / "report.html").exists()
     (offline,), (online,) = FORMAT_1.glob("models/offline-*"), FORMAT_1.glob("models/*-online-*")
-    policies = {"offline-cvae": {"belief": {"model_path": offline}}, "online-cvae": {"belief": {"model_path": online}}}
+    policies = {
+        "offline-cvae": {"belief": {"model_path": offline}},
+        "online-cvae": {"belief": {"model_path": online}},
+    }
     served = simulate({"seed": 2, "ues.count": 2, "policies": policies}).slots.query("slot > 0")
     assert (served["model_version"] == 1).all()
 
 
 def test_the_wheel_runs_a_bundled_scenario_outside_the_checkout(tmp_path):
     pip = [sys.executable, "-m", "pip", "--quiet"]
-    subprocess.run([*pip, "wheel", "--no-deps", "--no-build-isolation", "-w", "dist", ROOT], check=True)
-    subprocess.run([*pip, "install", "--no-deps", "--target", "site", *tmp_path.glob("dist/*.whl")], check=True)
+    subprocess.run(
+        [*pip, "wheel", "--no-deps", "--no-build-isolation", "-w", "dist", ROOT], check=True
+    )
+    subprocess.run(
+        [*pip, "install", "--no-deps", "--target", "site", *tmp_path.glob("dist/*.whl")], check=True
+    )
     installed = {"env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}}
-    where = subprocess.check_output([sys.executable, "-c", "import twin; print(twin.__file__)"], text=True, **installed)
+    where = subprocess.check_output(
+        [sys.executable, "-c", "import twin; print(twin.__file__)"], text=True, **installed
+    )
     assert Path(where.strip()).is_relative_to(tmp_path)
     result = cli("run", "quickstart", "--policy", "type1-ezf", "--set", "slots=20", **installed)
     assert result.returncode == 0, result.stderr

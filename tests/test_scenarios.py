@@ -152,7 +152,8 @@ def test_paths_in_a_file_are_relative_to_it(tmp_path):
             {"policies.type1-wmmse.precoder.noise": 3},
             r"policies\.type1-wmmse\.precoder\.noise: unknown",
         ),
-        ({"policies.online-cvae.plan.type2_period_slots": 0}, r"plan\.type2_period_slots: is 0"),
+        ({"policies.online-cvae.plan.type2_period_slots": 0}, "plan: asks for no type2 reports"),
+        ({"policies.adaptive.estimator": "vae"}, r"adaptive\.estimator: .*the plan changes them"),
         (
             {"policies.offline-cvae.belief.simulator.ues.speed": 3},
             r"belief\.simulator\.ues\.speed: unknown",
@@ -179,6 +180,7 @@ def test_bad_input_names_the_key_and_the_cause(overrides, cause):
         (["run", "quikstart"], "did you mean 'quickstart'"),
         (["run", "quickstart", "--policy", "onlin-cvae"], "did you mean 'online-cvae'"),
         (["run", "broken.toml"], "line 1"),
+        (["run", "empty.toml"], "is empty"),
         (
             ["run", "quickstart", "--set", "channel.model=trace", "--set", "channel.path=no.mat"],
             "channel.path",
@@ -188,10 +190,11 @@ def test_bad_input_names_the_key_and_the_cause(overrides, cause):
 )
 def test_bad_input_exits_2_before_any_work(tmp_path, args, cause):
     (tmp_path / "broken.toml").write_text("slots == 3")
+    (tmp_path / "empty.toml").touch()
     result = cli(*args)
     assert result.returncode == 2
     assert cause in result.stderr and "Traceback" not in result.stderr
-    assert [path.name for path in tmp_path.iterdir()] == ["broken.toml"]
+    assert {path.name for path in tmp_path.iterdir()} == {"broken.toml", "empty.toml"}
 
 
 def test_init_writes_a_scenario_and_never_over_one():

@@ -160,6 +160,9 @@ class Job:
 class PolicyPart(Part):
     """What the parts have in common."""
 
+    needs_cell_pilots: ClassVar[bool] = False
+    """Whether it is trained for the cell's own Q, and cannot follow a plan that changes it."""
+
     def fit(self, world: "World") -> None:
         """Before any work: fill in settings from the world's, or raise `InputError`."""
 
@@ -187,6 +190,10 @@ class Planner(StationPart):
     @abstractmethod
     def plan(self, slot: int, latest: Decision | None) -> Plan:
         """The plan for a slot. `latest` is the last decision that a change could still follow."""
+
+    def changes_pilots(self) -> bool:
+        """Whether it is known to send other pilots than the cell's."""
+        return False
 
     def codebooks(self) -> set[str] | None:
         """The names of the codebooks that it asks for, if it can tell beforehand."""

@@ -25,6 +25,7 @@ class Cvae(Sampling, Recipe):
     """Draws channels from a decoder, given the latest Type I report."""
 
     scheme: ClassVar[str]
+    needs_cell_pilots: ClassVar[bool] = True
 
     width: int = Field(64, ge=2, le=2048)
     """Width of the hidden layers."""

@@ -15,8 +15,8 @@ from twin.parts import Belief, Context, Decision, Estimate, Request
 
 _PRIOR_REPORTS = 0.5  # a white covariance counts as much as this many reports
 _TYPE1_WORTH = 0.3  # of a Type II report, for the covariance
-_QUANTISATION = 0.04  # the share of a report's power that is quantisation error
-_NOVELTY = 0.05  # the share of it that may lie where the covariance has nothing
+_QUANTISATION = 0.03  # the share of a report's power that is quantisation error
+_NOVELTY = 0.03  # the share of it that may lie where the covariance has nothing
 _UNREPORTED = 0.5  # a UE reports its strongest directions, so the others have less than usual
 _UNSEEN = 0.2  # of a port's power, in each direction that a UE's own pilots miss
 _PERSISTENCE_STEP = 0.03
@@ -37,7 +37,7 @@ class Tracking(Belief):
     How far a fresh one is off is learned from the rates that it delivered.
     """
 
-    memory_slots: float = Field(100, ge=1)
+    memory_slots: float = Field(60, ge=1)
     """Time constant of the covariance."""
     error: float = Field(0.15, ge=0.005, le=2)
     """The share of the channel's power that a fresh report is first taken to miss."""

@@ -30,7 +30,7 @@ def read_tracks(path: Path) -> list[Real]:
     header = _filled(next(reader))
     for cells in map(_filled, reader):
         where = f"{path}, line {first + reader.line_num}"
-        if not cells or cells == header or cells[0].startswith("#"):
+        if not cells or cells == header or _are_units(cells) or cells[0].startswith("#"):
             continue
         if not max(columns.values()) < len(cells) <= len(header):
             raise InputError(f"{where}: found {len(cells)} values under {len(header)} headings")
@@ -49,6 +49,10 @@ def _filled(cells: list[str]) -> list[str]:
     while cells and not cells[-1]:
         cells.pop()
     return cells
+
+
+def _are_units(cells: list[str]) -> bool:
+    return {cell.strip("[]()").lower() for cell in cells} <= {"s", "m", "-", ""}
 
 
 def _find_header(path: Path, lines: list[str]) -> tuple[int, str, dict[str, int]]:

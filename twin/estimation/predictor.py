@@ -21,9 +21,9 @@ class Predictor(Estimator):
 
     taps: int = Field(36, ge=1, le=512)
     """Inputs of the filter: the ports of one polarisation, times past slots."""
-    memory_slots: float = Field(100, ge=1)
+    memory_slots: float = Field(70, ge=1)
     """Time constant of the statistics that it is fitted to."""
-    refit_slots: int = Field(5, ge=1)
+    refit_slots: int = Field(2, ge=1)
     """Slots between fits."""
 
     def start(self, context: Context) -> None:

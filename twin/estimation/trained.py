@@ -26,6 +26,8 @@ _POWER_SLOTS = 200  # over which a UE averages its pilots' power
 class Trained(Estimator, Simulated):
     """Works on each UE's latest snapshots, in beam space and scaled to unit mean power."""
 
+    needs_cell_pilots: ClassVar[bool] = True
+
     points: int = Field(40_000, ge=2, le=10_000_000)
     """Training tracks."""
     snapshots: int = Field(8, ge=2, le=64)

@@ -16,8 +16,8 @@ _STEP = 0.4  # of the sine of the tilt, times a subarray's height in wavelengths
 class Aim:
     """Now and then, tries five tilts in turn for a few rounds, and keeps the best by their CQIs."""
 
-    def __init__(self, context: Context, period_slots: int, each_ue: bool) -> None:
-        cell, self._current = context.cell, context.pilots
+    def __init__(self, context: Context, period_slots: int, each_ue: bool, turned: bool) -> None:
+        cell = context.cell
         rows = cell.rows // context.layout[1] if cell.pilots == "subarray" else 1
         self._cell, self._delay = cell, max(context.feedback.delay_slots, 1)
         self._period = (
@@ -26,8 +26,15 @@ class Aim:
         self._step, self._each_ue = _STEP / (rows * cell.row_spacing), each_ue
         self._sines = np.full(context.ues if each_ue else 1, np.sin(np.radians(cell.tilt_deg or 0)))
         self._levels_db = np.full((_PROBES, context.ues), np.nan)
-        if each_ue:
-            self._current = self._tilted(self._sines)
+        # A vertical UE antenna then leaves half the coefficients small, which Type II sends
+        # more exactly and in fewer bits.
+        halves = (
+            np.array([[1, 1], [1, -1]]) / 2**0.5
+            if turned and cell.polarisations == 2
+            else np.eye(2)
+        )
+        self._turn = np.kron(halves, np.eye(cell.ports // 2)).astype(np.complex64)
+        self._current = self._tilted(self._sines) @ self._turn
 
     def pilots(self, slot: int) -> tuple[Complex, int | None]:
         """A slot's pilots and, if it is a probe, its round. A round must poll the same UEs."""
@@ -40,7 +47,7 @@ class Aim:
             self._sines = np.clip(
                 self._sines + self._step * np.array([*map(_best_offset, by_ue)]), -1, 1
             )
-            self._current = self._tilted(self._sines)
+            self._current = self._tilted(self._sines) @ self._turn
             self._levels_db.fill(np.nan)
         return self._current, None
 

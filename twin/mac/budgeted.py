@@ -26,12 +26,20 @@ class Budgeted(WithCodebooks):
 
     bits_per_ue_slot: float = Field(16, gt=0)
     """The mean feedback over all the scenario's UEs, never exceeded from slot 0 to any slot."""
-    patience_slots: float = Field(40, ge=0)
+    patience_slots: float = Field(25, ge=0)
     """Waiting this long counts as much as the mean gain from a report; 0 asks the UEs in turn."""
     aim_period_slots: int = Field(5000, ge=0)
     """Slots between searches for the pilots' best tilt; 0 keeps the cell's."""
+    turn_polarisation: bool = True
+    """Send the pilots vertically and horizontally polarised, in place of +-45 degrees."""
     ue_specific: bool = False
     """Give each UE its own pilots at its own tilt, which multiplies the pilot ports by the UEs."""
+
+    def codebooks(self) -> set[str]:
+        return {"type2"}
+
+    def changes_pilots(self) -> bool:
+        return bool(self.aim_period_slots or self.turn_polarisation or self.ue_specific)
 
     def start(self, context: Context) -> None:
         super().start(context)
@@ -41,7 +49,7 @@ class Budgeted(WithCodebooks):
             for book in (self._type1, self._type2)
         }
         self._funds, self._delay = 0.0, context.feedback.delay_slots
-        self._aim = Aim(context, self.aim_period_slots, self.ue_specific)
+        self._aim = Aim(context, self.aim_period_slots, self.ue_specific, self.turn_polarisation)
         self._ues, self._asked = np.arange(context.ues), np.full(context.ues, -_AGES)
         self._rate_at_age, self._seen = np.zeros((2, context.ues, _AGES))
         self._ages: dict[int, Index] = {}

@@ -45,6 +45,8 @@ class Document:
                 tables = tomllib.loads(read_text(path, limit_mb=10))
             except (tomllib.TOMLDecodeError, RecursionError) as error:
                 raise InputError(f"{label} is not valid TOML: {error}") from None
+        if not tables and not isinstance(source, Mapping):
+            raise InputError(f"{label} is empty; twin init writes a scenario to start from")
         tables = _normalised(tables, (), folder)
         tables.setdefault("policies", {preset: {} for preset in PRESETS})
         document = cls(name, label, tables, list(dict.fromkeys([str(folder), str(Path.cwd())])))

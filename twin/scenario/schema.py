@@ -94,16 +94,20 @@ def _fit_policy(policy: Policy, scenario: Scenario, pilots: Any) -> None:
     for key, part in policy.parts().items():
         with within(key):
             part.fit(scenario.world())
+            check_device(getattr(part, "device", "cpu"))
+        if part.needs_cell_pilots and policy.plan.changes_pilots():
+            raise InputError(
+                f"{key}: is trained for the cell's own pilots, but the plan changes them; turn "
+                "off its aiming and turn_polarisation"
+            )
     belief, sent = policy.belief, policy.plan.codebooks()
     if sent is not None and (lacking := belief.needs() - sent):
         raise InputError(
-            f"plan.{min(lacking)}_period_slots: is 0, but the belief needs those reports"
+            f"plan: asks for no {min(lacking)} reports, but the belief needs them; a periodic "
+            f"plan has {min(lacking)}_period_slots"
         )
     if sent == set() and not isinstance(belief, Oracle):
         raise InputError("plan.type1_period_slots: is 0, and no other report is asked for")
     if isinstance(belief, Cvae):
         with within("belief.model_path", ": "):
             belief.saved_model(pilots)
-    for key, part in policy.parts().items():
-        with within(key):
-            check_device(getattr(part, "device", "cpu"))
