@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import twin
-from tests.conftest import ROOT, SMALL, TINY_ONLINE, cli
+from tests.conftest import ROOT, cli
 from twin.logs.schema import DATASETS
 from twin.mac.settings import LINK_COLUMNS
 

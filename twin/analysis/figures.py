@@ -4,7 +4,7 @@ Pass `ax` to draw into a figure of your own. Where a figure shows one world, `po
 among those of a sweep, by its place or its swept values; the default is the first.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -12,13 +12,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from twin.analysis import intervals
-from twin.analysis.collect import Group, Series
-from twin.analysis.comparison import Comparison, Runs, compare
+from twin.analysis.comparison import Comparison
 from twin.analysis.digest import ANGLE_STEP_DEG, ANGLES_DEG, RATE_STEP, RATES, bin_edges
 from twin.analysis.metrics import METRICS, ratio
-from twin.analysis.style import axes, colours, legend, literal, save
+from twin.analysis.style import axes, legend, literal, save
 from twin.analysis.timing import moving_mean
+from twin.analysis.view import Names, Point, Source, View
 from twin.arrays import Real
 from twin.errors import InputError, suggest
 
@@ -36,67 +35,7 @@ __all__ = [
     "ue_heat_map",
 ]
 
-Source = Comparison | Runs
-Point = int | Mapping[str, Any]
-Names = Sequence[str] | None
-_POINTS_IN_A_LINE = 500
 _PACKET_LABELS = {"throughput_mbps": "User throughput (Mbit/s)", "delay_ms": "Packet delay (ms)"}
-
-
-class _View:
-    """The chosen policies in one world."""
-
-    def __init__(self, source: Source, point: Point, policies: Names) -> None:
-        self.comparison = source if isinstance(source, Comparison) else compare(source)
-        self.colours, groups = colours(self.comparison.policies), self.comparison.groups
-        if isinstance(point, Mapping):
-            matching = [group for group in groups if point.items() <= group.keys.items()]
-        else:
-            matching = groups[point:]
-        if not matching:
-            raise InputError(
-                f"there is no point {point}; the points are {[g.keys for g in groups[:20]]}"
-            )
-        self.group: Group = matching[0]
-        for name in policies or ():
-            if name not in self.colours:
-                raise InputError(f"there is no policy {name!r}; {suggest(name, self.colours)}")
-        self.series = [s for s in self.group.series.values() if not policies or s.name in policies]
-
-    def axes(self, ax: Axes | None, x_label: str, y_label: str) -> Axes:
-        return axes(ax, x_label, y_label, self.group.label)
-
-    def curve(self, ax: Axes, series: Series, by_seed: Real) -> tuple[Any, str]:
-        """The mean of (seed, slot) values over time, with its 95% band if the seeds are drops."""
-        slots = np.unique(np.linspace(0, by_seed.shape[1] - 1, _POINTS_IN_A_LINE).astype(int))
-        time_s, values, colour = (
-            slots * self.group.slot_s,
-            by_seed[:, slots],
-            self.colours[series.name],
-        )
-        mean = values.mean(axis=0)
-        if len(values) > 1 and not self.group.point.one_drop:
-            half = intervals.over_seeds(values)
-            ax.fill_between(time_s, mean - half, mean + half, color=colour, alpha=0.12, linewidth=0)
-        return ax.plot(time_s, mean, color=colour, linewidth=1.4)[0], series.name
-
-    def mark_events(self, ax: Axes) -> None:
-        for slot in sorted({slot for slot, _ in self.group.point.events})[:30]:
-            kinds = dict.fromkeys(kind for at, kind in self.group.point.events if at == slot)
-            time_s = slot * self.group.slot_s
-            ax.axvline(time_s, color="0.3", linestyle="--", linewidth=0.8)
-            ax.text(
-                time_s,
-                0.99,
-                ", ".join(kinds),
-                transform=ax.get_xaxis_transform(),
-                rotation=90,
-                ha="right",
-                va="top",
-                fontsize="x-small",
-                color="0.3",
-            )
-        ax.margins(x=0)
 
 
 def rate_over_time(
@@ -106,7 +45,7 @@ def rate_over_time(
 
     Unless `policies` names it, an oracle is given in the legend only, to keep the rest legible.
     """
-    view = _View(source, point, policies)
+    view = View(source, point, policies)
     ax, window = (
         view.axes(ax, "Time (s)", METRICS[view.group.measure].heading),
         view.comparison.window_slots(view.group),
@@ -147,7 +86,7 @@ def cumulative_gain(
     source: Source, *, point: Point = 0, policies: Names = None, ax: Axes | None = None
 ) -> Axes:
     """What each policy has delivered beyond the baseline. An oracle is drawn only if named."""
-    view = _View(source, point, policies)
+    view = View(source, point, policies)
     name = view.comparison.baseline
     ax, baseline = (
         view.axes(
@@ -175,7 +114,7 @@ def cumulative_gain(
     return legend(ax, entries)
 
 
-def _cdfs(view: _View, ax: Axes, edges: Real, counts_of: Callable[[Any], Real]) -> Axes:
+def _cdfs(view: View, ax: Axes, edges: Real, counts_of: Callable[[Any], Real]) -> Axes:
     entries, reach = [], 0.0
     for series in view.series:
         counts = np.sum(
@@ -200,7 +139,7 @@ def rate_cdf(
     source: Source, *, point: Point = 0, policies: Names = None, ax: Axes | None = None
 ) -> Axes:
     """The distribution of a UE's rate in a slot, unscheduled slots included."""
-    view = _View(source, point, policies)
+    view = View(source, point, policies)
     ax = view.axes(ax, "UE rate in a slot (bit/s/Hz)", "CDF")
     return _cdfs(view, ax, RATES + RATE_STEP, lambda digest: digest.rate_counts)
 
@@ -209,7 +148,7 @@ def angle_cdf(
     source: Source, *, point: Point = 0, policies: Names = None, ax: Axes | None = None
 ) -> Axes:
     """The distribution of the angle between the true channel and the belief."""
-    view = _View(source, point, policies)
+    view = View(source, point, policies)
     ax = view.axes(ax, "Principal angle (deg)", "CDF")
     return _cdfs(
         view, ax, ANGLES_DEG + ANGLE_STEP_DEG / 2, lambda digest: digest.totals.angles.sum(axis=0)
@@ -227,7 +166,7 @@ def packet_cdf(
     """The distribution of the packets' "throughput_mbps" or "delay_ms"; seeds weigh alike."""
     if column not in _PACKET_LABELS:
         raise InputError(f"{column!r} is unknown; {suggest(column, _PACKET_LABELS)}")
-    view = _View(source, point, policies)
+    view = View(source, point, policies)
     ax, entries = view.axes(ax, _PACKET_LABELS[column], "CDF"), []
     for series in view.series:
         if pooled := [
@@ -251,7 +190,7 @@ def ue_heat_map(
     ax: Axes | None = None,
 ) -> Axes:
     """Each UE's rate over time, for one policy (by default the last) and one seed (the first)."""
-    view = _View(source, point, [policy] if policy else None)
+    view = View(source, point, [policy] if policy else None)
     results = view.series[-1].results if view.series else {}
     if not results or seed not in (None, *results):
         raise InputError(
@@ -293,7 +232,7 @@ def _error_bars(
 
 def rate_against_bits(source: Source, *, policies: Names = None, ax: Axes | None = None) -> Axes:
     """Sum rate or goodput against feedback, with a mark for each policy at each point."""
-    view = _View(source, 0, policies)
+    view = View(source, 0, policies)
     ax, entries = (
         axes(ax, METRICS["feedback_bits"].heading, METRICS[view.group.measure].heading),
         [],
@@ -322,7 +261,7 @@ def training_curves(
     source: Source, *, point: Point = 0, policies: Names = None, ax: Axes | None = None
 ) -> Axes:
     """The loss of each epoch, job after job, as the mean over UEs and seeds."""
-    view = _View(source, point, policies)
+    view = View(source, point, policies)
     ax, entries = view.axes(ax, "Epoch, job after job", "Training loss"), []
     for series in view.series:
         rows = [
@@ -355,7 +294,7 @@ def sweep_curves(
     ax: Axes | None = None,
 ) -> Axes:
     """A measure against a swept key (by default the first), with a line for each other setting."""
-    view = _View(source, 0, policies)
+    view = View(source, 0, policies)
     summary = view.comparison.summary
     keys = list(summary.columns[: summary.columns.get_loc("policy")])
     if not keys:
@@ -395,7 +334,7 @@ def every_figure(
     comparison: Comparison, point: Point = 0
 ) -> Iterator[tuple[str, Callable[[], Axes]]]:
     """The name of each figure that has something to show, and the call that draws it."""
-    view = _View(comparison, point, None)
+    view = View(comparison, point, None)
     for k, key in enumerate(view.group.keys):
         yield f"sweep-{k + 1}", partial(sweep_curves, comparison, key)
     drawn: dict[str, Callable[..., Axes]] = {"rate-over-time": rate_over_time}
