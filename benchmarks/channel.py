@@ -61,6 +61,6 @@ def rows(scratch):
         "memory of `twin channel`, 100,000 slots",
         f"{long:.0f} MB",
         f"10,000 slots, {short:.0f} MB",
-        long / short,
+        short / long,
         "about 1",
     )

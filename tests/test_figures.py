@@ -121,3 +121,10 @@ def test_the_replay_of_a_trace_needs_no_positions(simulate, tmp_path):
     twin.export_channel(SMALL, "h.npy")
     dom = rendered(twin.report(simulate(trace("h.npy"))), tmp_path)
     assert "moved true" in dom and "has no positions" in dom
+
+
+def test_a_folder_without_beams_gets_a_report_without_a_replay(simulate):
+    run = simulate()
+    shutil.rmtree(run.path / "beams")
+    page = twin.report(run).read_text()
+    assert 'id="verdict"' in page and 'id="replay"' not in page

@@ -79,6 +79,7 @@ def rate_over_time(
                 zorder=3,
             )
     view.mark_events(ax)
+    ax.set_ylim(bottom=max(ax.get_ylim()[0], 0))
     return legend(ax, entries + [(mark, "model swap") for mark in marks[:1]])
 
 

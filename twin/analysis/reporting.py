@@ -75,11 +75,15 @@ def _image(ax: Axes) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(drawing.getvalue()).decode()
 
 
-def _replay(comparison: Comparison, group: Group) -> dict[str, Any]:
+def _replay(comparison: Comparison, group: Group) -> dict[str, Any] | None:
     """The frames of one seed: where the UEs were, and each policy's beams and rates."""
     everyone, palette = list(group.series.values()), colours(comparison.policies)
     seed = next(iter(everyone[0].results))
-    chosen = [series for series in everyone if seed in series.results][:_REPLAY_POLICIES]
+    chosen = [s for s in everyone if seed in s.results and s.results[seed].parts["beams"]][
+        :_REPLAY_POLICIES
+    ]
+    if not chosen:
+        return None
     ues, policies = group.point.ues, []
     for series in chosen:
         all_rows = series.results[seed].rows("beams")

@@ -53,7 +53,14 @@ class View:
         mean = values.mean(axis=0)
         if len(values) > 1 and not self.group.point.one_drop:
             half = intervals.over_seeds(values)
-            ax.fill_between(time_s, mean - half, mean + half, color=colour, alpha=0.12, linewidth=0)
+            ax.fill_between(
+                time_s,
+                mean - half,
+                mean + half,
+                color=colour,
+                alpha=0.3 / (1 + len(self.series)),
+                linewidth=0,
+            )
         return ax.plot(time_s, mean, color=colour, linewidth=1.4)[0], series.name
 
     def mark_events(self, ax: Axes) -> None:
