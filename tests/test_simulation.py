@@ -1,11 +1,14 @@
+import os
+
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
+import tomli_w
 
 import twin
 from tests import plug_ins
-from tests.conftest import SMALL, TINY_OFFLINE, TINY_ONLINE, ordered, trace
+from tests.conftest import SMALL, TINY_OFFLINE, TINY_ONLINE, cli, ordered, trace
 from tests.textbook import gaussian
 from twin.channel import Cell, generate
 from twin.nr import Type1, pilot_matrix
@@ -68,7 +71,8 @@ def test_changing_the_channel_after_a_slot_changes_no_decision_up_to_it(
     changed = [
         slot for slot, v in decisions[0].items() if not np.array_equal(v, decisions[1].get(slot))
     ]
-    assert changed[0] == 31 + delay
+    asked_every_slot = preset != "adaptive"
+    assert changed[0] == 31 + delay if asked_every_slot else 31 + delay <= changed[0] < 36 + delay
 
 
 def test_one_ues_rate_equals_its_closed_form(simulate):
@@ -287,3 +291,12 @@ def test_exported_training_data_holds_the_reports_of_a_run(simulate):
         np.testing.assert_array_equal(data["channel"], generate(**WORLD)[data["slot"], data["ue"]])
         np.testing.assert_allclose(data["type1"], Type1(4, 1).vectors(data["type1_pmi"]))
         assert data["type2"].shape == (231, 1, 8)
+
+
+def test_freshly_compiled_kernels_give_the_rows_of_cached_ones(tmp_path):
+    (tmp_path / "s.toml").write_text(tomli_w.dumps(SMALL | {"policies": EVERY_PRESET}))
+    own_cache = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "kernels")}
+    for name in "fresh", "cached":
+        assert cli("run", "s.toml", "--out", name, "--jobs", 1, env=own_cache).returncode == 0
+    fresh, cached = (twin.load(name).slots for name in ("fresh", "cached"))
+    pd.testing.assert_frame_equal(fresh, cached, check_exact=True)

@@ -63,14 +63,14 @@ def _power_iteration(real: Any, imag: Any, first: int) -> tuple[Any, Any, float]
         x[a], y[a] = real[a, first] + 0.01 * real[a, a], imag[a, first]
     value = 0.0
     for _ in range(_MOST_STEPS):
-        value = 0.0
+        next_x[:], next_y[:], value = 0, 0, 0.0
+        for b in range(size):  # by columns, which are the rows' conjugates
+            re, im = x[b], y[b]
+            for a in range(size):
+                next_x[a] += real[b, a] * re + imag[b, a] * im
+                next_y[a] += real[b, a] * im - imag[b, a] * re
         for a in range(size):
-            re = im = np.float32(0)
-            for b in range(size):
-                re += real[a, b] * x[b] - imag[a, b] * y[b]
-                im += real[a, b] * y[b] + imag[a, b] * x[b]
-            next_x[a], next_y[a] = re, im
-            value += float(re * re + im * im)
+            value += float(next_x[a] ** 2 + next_y[a] ** 2)
         value = np.sqrt(value)
         scale, change = np.float32(1 / value), np.float32(0)
         for a in range(size):

@@ -27,6 +27,12 @@ class KeyProblem(ValueError):
         self.key = key
 
 
+def _add_millisecond_keys(schema: dict[str, Any]) -> None:
+    for key in [key for key in schema.get("properties", {}) if key.endswith("_slots")]:
+        twin_key = f"^{key.removesuffix('slots')}ms$"
+        schema.setdefault("patternProperties", {})[twin_key] = {"type": "number", "minimum": 0}
+
+
 class Settings(BaseModel):
     """A table of a scenario. Keys and fixed choices may be typed in any letter case."""
 
@@ -37,6 +43,7 @@ class Settings(BaseModel):
         allow_inf_nan=False,
         use_attribute_docstrings=True,
         defer_build=True,
+        json_schema_extra=_add_millisecond_keys,
         protected_namespaces=(),
     )
 

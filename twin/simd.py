@@ -7,7 +7,6 @@ Arrays are C-contiguous float32 and are addressed by flat index, without bounds 
 
 import operator
 from collections.abc import Callable
-from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,8 @@ LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
 TILE = 2 * LANES
 """`multiply_add` needs a multiple of this many columns."""
 
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz"})
+# No fastmath: with it, a kernel fresh from the compiler rounds otherwise than one from the cache.
+kernel = njit(cache=True, nogil=True, error_model="numpy")
 inline = njit(forceinline=True, error_model="numpy", _nrt=False)
 """For helpers that allocate nothing and belong inside their caller's loop."""
 
@@ -108,7 +108,9 @@ def maximum(_typing: Any, a: Any, b: Any) -> Any:
 def lane_sum(_typing: Any, a: Any) -> Any:
     def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         lanes = [builder.extract_element(args[0], ir.IntType(32)(k)) for k in range(LANES)]
-        return reduce(partial(builder.fadd, flags=["reassoc"]), lanes)
+        while len(lanes) > 1:
+            lanes = list(map(builder.fadd, lanes[: len(lanes) // 2], lanes[len(lanes) // 2 :]))
+        return lanes[0]
 
     return types.float32(_vector), emit
 
