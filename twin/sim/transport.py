@@ -105,7 +105,7 @@ class Transport:
             block.decoded = draws[block.ue] >= block_error_rate(
                 block.mcs, 10 * np.log10(flat + 1e-30), block.bits
             )
-            if block.decoded or block.transmissions == self._link.transmissions:
+            if self._is_settled(block):
                 self._queues[block.ue].settle(block.segments, block.decoded)
                 block.segments = []
             mcs[block.ue], transmission[block.ue], error[block.ue] = (
@@ -121,7 +121,7 @@ class Transport:
         blocks, rates = self._in_flight.popleft(), np.zeros(len(self._queues))
         for block in blocks:
             rates[block.ue] = EFFICIENCY[block.mcs] * block.decoded
-            if block.decoded or block.transmissions == self._link.transmissions:
+            if self._is_settled(block):
                 self._open[block.ue].remove(block)
             else:
                 self._to_resend[block.ue].append(block)
@@ -130,6 +130,10 @@ class Transport:
         ).reshape(-1, 2)
         self._adapter.hear(slot, *firsts.T)
         return rates
+
+    def _is_settled(self, block: _Block) -> bool:
+        """Decoded, or out of transmissions."""
+        return block.decoded or block.transmissions == self._link.transmissions
 
     def _data_elements(self, layers: int, pilot_ports: int) -> float:
         """Resource elements left after control, DM-RS and one element for each pilot port."""
