@@ -59,8 +59,10 @@ def test_the_channel_never_jumps(model):
     assert steps.max() < 3 * doppler_turn
 
 
-def test_the_kernel_equals_a_plain_sum_of_rays():
-    cell = {"columns": 3, "rows": 2, "subbands": 3, "column_spacing": 0.6, "downtilt_deg": 7}
+@pytest.mark.parametrize(("columns", "rows", "pols"), [(3, 2, 2), (3, 3, 2), (5, 1, 1), (1, 1, 1)])
+def test_the_kernel_equals_a_plain_sum_of_rays(columns, rows, pols):
+    cell = {"columns": columns, "rows": rows, "polarisations": pols}
+    cell |= {"subbands": 3, "column_spacing": 0.6, "downtilt_deg": 7}
     ues = {"count": 1, "position_m": [120, 30], "heading_deg": 50, "speed_kmh": 3.6}
     h = generate(slots=20, slot_ms=1, cell=cell, ues=ues)[:, 0]
     site, panel = Site(streams=partial(stream, 1, "environment", 0)), Cell(**cell)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from twin.arrays import Complex
-from twin.simd import TILE, kernel, multiply_add, round_up, zeros
+from twin.jit import kernel
+from twin.simd import TILE, multiply_add, round_up, zeros
 
 _MOST_STEPS = 200
 _SETTLED = 1e-7

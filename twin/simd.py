@@ -10,21 +10,18 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
-from numba import njit, types
+from llvmlite import ir
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 from twin.arrays import Real
+from twin.jit import CPU_FEATURES, inline, kernel
 
-LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
+LANES = 16 if CPU_FEATURES.get("avx512f") else 8
 TILE = 2 * LANES
 """`multiply_add` needs a multiple of this many columns."""
 
-# No fastmath: with it, a kernel fresh from the compiler rounds otherwise than one from the cache.
-kernel = njit(cache=True, nogil=True, error_model="numpy")
-inline = njit(forceinline=True, error_model="numpy", _nrt=False)
-"""For helpers that allocate nothing and belong inside their caller's loop."""
 
 _LLVM_VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
@@ -113,6 +110,18 @@ def lane_sum(_typing: Any, a: Any) -> Any:
         return lanes[0]
 
     return types.float32(_vector), emit
+
+
+@intrinsic
+def pair_sums(_typing: Any, a: Any, b: Any) -> Any:
+    """The sums of neighbouring lanes: a's in the first half, and b's in the second."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        places = ir.VectorType(ir.IntType(32), LANES)
+        halves = (places(list(range(first, 2 * LANES, 2))) for first in (0, 1))
+        return builder.fadd(*(builder.shuffle_vector(*args, half) for half in halves))
+
+    return _vector(_vector, _vector), emit
 
 
 @intrinsic

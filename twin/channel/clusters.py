@@ -36,14 +36,15 @@ def cluster_rays(
     """The rays at each (point, xy), with a total power of 1 less the clusters that are dropped."""
     keys, which, fade = tilings.at(xy_m)
     draws = uniforms(keys, 10 + 6 * RAYS)
-    per_cluster = draws[:, :10].T[:, which]
+    exponential, shadowing = -np.log(draws[:, 0])[which], ndtri(draws[:, 1])[which]
+    signs, jitter = np.sign(draws[:, 2:6].T - 0.5), ndtri(draws[:, 6:10].T) / 7
     per_ray = draws[:, 10:].reshape(len(keys), 6, RAYS).swapaxes(0, 1)
 
     # The delays beyond the least are again exponential, so cluster 0 can always be the first.
-    delay = -table.delay_scaling * np.log(per_cluster[0])
+    delay = table.delay_scaling * exponential
     delay[:, 0] = 0
     power = np.exp(-delay * (1 - 1 / table.delay_scaling))
-    power *= from_db(table.cluster_shadowing_db * ndtri(per_cluster[1]))
+    power *= from_db(table.cluster_shadowing_db * shadowing)
     presence = fade**2
     power /= (power * presence).sum(axis=1, keepdims=True)
     present = power * presence
@@ -66,7 +67,7 @@ def cluster_rays(
         standing[:, 0] = power[:, 0]
     depth = np.maximum(np.log(standing.max(axis=1, keepdims=True) / power), 0)
     reach = np.stack([np.sqrt(depth) / 0.7] * 2 + [depth] * 2) / scaling
-    offset = np.sign(per_cluster[2:6] - 0.5) * reach + ndtri(per_cluster[6:10]) / 7
+    offset = signs.take(which, axis=1) * reach + jitter.take(which, axis=1)
     if large.k_db is not None:  # equation 7.5-12: the first cluster lies on the direct path
         offset[..., 1:] -= offset[..., :1] * fade[:, :1]
         offset[..., 0] = 0
@@ -76,7 +77,8 @@ def cluster_rays(
         per_ray[:5], table.xpr_db[0] + table.xpr_db[1] * ndtri(per_ray[5])
     )
     asd, asa, zsa = table.cluster_spreads_deg
-    widths = np.stack(np.broadcast_arrays(asd, asa, large.ray_zsd_deg, zsa))
+    widths = np.empty((4, len(xy_m)))
+    widths[0], widths[1], widths[2], widths[3] = asd, asa, large.ray_zsd_deg, zsa
     angles = ray_offsets.take(which, axis=1)
     angles *= (widths * RADIANS).astype(np.float32)[..., None, None]
     angles += (centres * RADIANS).astype(np.float32)[..., None]

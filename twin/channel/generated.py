@@ -108,13 +108,14 @@ class Moving(ChannelModel):
         return np.searchsorted(self._changes, slots, side="right")
 
     def respond(self, slots: Index) -> Complex:
-        eras, pieces = self.eras(slots), []
-        for era in range(eras[0], eras[-1] + 1):
+        eras, out = self.eras(slots), np.empty((len(slots), *self._world.shape), np.complex64)
+        for era in np.unique(eras).tolist():
             if era != self._era:
                 self._era, self._links = era, self._lay_links(era)
-            if len(during := slots[eras == era]):
-                pieces.append(np.stack([link.respond(during) for link in self._links], axis=1))
-        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+            during = slice(*eras.searchsorted([era, era + 1]))
+            for ue, link in enumerate(self._links):
+                link.respond(slots[during], out[during], ue)
+        return out
 
     def positions(self, slots: Index) -> Real:
         return np.stack([track.point(track.distance(slots)) for track in self._tracks], axis=1)

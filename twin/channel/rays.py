@@ -75,8 +75,9 @@ class Rays:
         amplitude = np.sqrt(self.power / panel.polarisations)
         if panel.element == "38.901":
             amplitude *= element_amplitude(x, y, z)
-        slanted = [theta + phi, theta - phi] if panel.polarisations == 2 else [theta]
-        return np.stack(slanted) * amplitude, np.stack([y, z])
+        gains = np.stack([theta + phi, theta - phi] if panel.polarisations == 2 else [theta])
+        gains *= amplitude
+        return gains, np.stack([y, z])
 
 
 def element_amplitude(x: Real, y: Real, z: Real) -> Real:

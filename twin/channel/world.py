@@ -162,5 +162,8 @@ def generate(seed: int = 1, *, block_slots: int | None = None, **settings: Any) 
 
     The keyword arguments are a scenario's: slots, slot_ms, cell, ues, channel and events.
     """
-    playback = Playback(World.parse(settings).fitted(), partial(stream, seed))
-    return np.concatenate([block.channel for block in playback.blocks(block_slots)])
+    world = World.parse(settings).fitted()
+    channel = np.empty((world.slots, *world.shape), np.complex64)
+    for block in Playback(world, partial(stream, seed)).blocks(block_slots):
+        channel[block.slots[0] : block.slots[-1] + 1] = block.channel
+    return channel

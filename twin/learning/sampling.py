@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from twin.arrays import Complex, Index, Real
+from twin.jit import kernel
 from twin.learning.architecture import NORM_EPSILON, Architecture, Weights, conditions
-from twin.simd import LANES, TILE, kernel, load, multiply_add, round_up, store, zeros
+from twin.simd import LANES, TILE, load, multiply_add, round_up, store, zeros
 
 
 class Decoders:

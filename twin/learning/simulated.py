@@ -16,7 +16,7 @@ from twin.settings import merged
 from twin.streams import Streams, stream
 
 _UES_IN_A_DROP = 10
-_RECIPE_VERSION = 2  # part of the cache key: raise it when the same settings give other weights
+_RECIPE_VERSION = 3  # part of the cache key: raise it when the same settings give other weights
 
 
 class Simulated(PolicyPart):

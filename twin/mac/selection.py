@@ -3,7 +3,7 @@
 import numpy as np
 
 from twin.arrays import Complex, Mask, Real
-from twin.simd import kernel
+from twin.jit import kernel
 
 
 def greedy_selection(channel: Complex, weights: Real, most: int, leakage: float) -> Mask:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from twin.arrays import Complex, Index, Records
+from twin.jit import kernel
 from twin.nr.codebook import Codebook, field_bits
 from twin.principal import principal_components
-from twin.simd import kernel
 
 _AMPLITUDES = np.sqrt([0, 1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1])
 _STEPS = (_AMPLITUDES[1:] + _AMPLITUDES[:-1]) / 2

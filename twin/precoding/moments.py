@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from twin.arrays import Complex, Real
+from twin.jit import kernel
 from twin.precoding.linear import PerUe, inverse_noise
-from twin.simd import kernel
 
 _SWITCHED_OFF = 1e-9
 

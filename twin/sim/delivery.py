@@ -6,7 +6,7 @@ import numpy as np
 
 from twin.arrays import Complex, Real, power
 from twin.channel.cell import Panel
-from twin.simd import kernel
+from twin.jit import kernel
 
 AZIMUTHS_DEG = np.linspace(-90, 90, 61)
 
