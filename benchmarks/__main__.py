@@ -6,7 +6,7 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-NAMES = ["solver", "channel", "training", "commands"]
+NAMES = ["solver", "runs", "channel", "codebooks", "sampling", "training", "commands"]
 
 if __name__ == "__main__":
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")

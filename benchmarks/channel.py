@@ -51,7 +51,7 @@ def rows(scratch):
     ours = 100_000 / seconds(lambda: generate(cell={"snr_db": 10}, channel={"los": "nlos"}))
     work, rate = "moving UMa NLOS channel", f"{ours:,.0f} vectors/s"
     frozen = frozen_sum()
-    yield Row(work, rate, f"a frozen 400-ray sum in NumPy, {frozen:,.0f}/s", ours / frozen, "≥ 0.5")
+    yield Row(work, rate, f"a frozen 400-ray sum in NumPy, {frozen:,.0f}/s", ours / frozen, "≥ 1")
     if find_spec("sionna"):
         peer = sionna()
         yield Row(work, rate, f"Sionna 2.2.0, frozen, {peer:,.0f}/s", ours / peer, "≥ 50")

@@ -51,6 +51,17 @@ class Cvae(nn.Module):
         return (1 - cosine + kl_weight * kl).mean()
 
 
+@torch.inference_mode()
+def sample(networks, given, count):
+    """(sample, ue, size) unit vectors, from one network and one row of conditions for each UE."""
+    drawn = []
+    for network, row in zip(networks, given, strict=True):
+        latents = torch.randn(count, network.architecture.latent)
+        pairs = torch.view_as_real(network.decode(latents, row.expand(count, -1)))
+        drawn.append(pairs / pairs.norm(dim=(1, 2), keepdim=True))
+    return torch.view_as_complex(torch.stack(drawn, dim=1))
+
+
 def train(architecture, recipe, examples, rng):
     """The trained module and each epoch's loss, from the same random draws as twin makes."""
     network, features = (

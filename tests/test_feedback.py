@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests import plain_codebooks
 from tests.textbook import gaussian
 from twin import InputError
 from twin.channel import Cell
-from twin.nr import PORT_LAYOUTS, Type1, Type2, pilot_matrix
+from twin.nr import PORT_LAYOUTS, EnhancedType2, Type1, Type2, pilot_matrix
 from twin.nr.cqi import EFFICIENCY, cqi_index, reported_snr
 from twin.nr.feedback import Feedback, choose_csi
 
@@ -91,6 +92,24 @@ def test_type2_beats_type1_and_sends_only_valid_indices(layout, fine):
     assert (pmi["c"][rows, 0, pmi["i13"]] == 0).all()
     assert (pmi["c"][:, 0][pmi["k1"] == 0] == 0).all()
     assert 0 <= pmi["c"].min() <= pmi["c"].max() < 8
+
+
+@given(
+    seed=st.integers(0, 999),
+    layout=st.sampled_from(LAYOUTS[2:]),
+    subbands=st.sampled_from([1, 4, 13, 19, 20, 37]),
+    gain=st.sampled_from([1, 1e-9]),
+    choice=st.integers(1, 6),
+)
+def test_the_searches_are_as_accurate_as_plain_numpy(seed, layout, subbands, gain, choice):
+    books = [Type1(*layout, 1 + choice % 2, True), Type2(*layout, 2 + choice % 3, 4 << choice % 2)]
+    books += [EnhancedType2(*layout, choice, subbands)] if subbands > 1 else []
+    h = gaussian(np.random.default_rng(seed), 29, subbands, books[0].ports)
+    for book in books:
+        vectors = getattr(plain_codebooks, type(book).__name__)(book).search(h)[1]()
+        plain = abs(np.vecdot(vectors, h)) ** 2 / np.vecdot(h, h).real
+        # Rounding may tip one UE's choice between two near-equals.
+        assert np.sort(abs(sgcs(book, gain * h) - plain).mean(axis=1))[-2] < 1e-4
 
 
 def test_subband_amplitudes_buy_accuracy():

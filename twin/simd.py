@@ -125,6 +125,36 @@ def pair_sums(_typing: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def _exceeding(_typing: Any, a: Any, b: Any) -> Any:
+    """The bit mask of the lanes in which a > b."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered(">", *args), ir.IntType(LANES))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(_vector, _vector), emit
+
+
+@intrinsic
+def _lane_maximum(_typing: Any, a: Any) -> Any:
+    """The greatest lane, in every lane."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        top, places = args[0], ir.VectorType(ir.IntType(32), LANES)
+        for bit in range(LANES.bit_length() - 1):
+            other = builder.shuffle_vector(top, top, places([k ^ 1 << bit for k in range(LANES)]))
+            top = builder.select(builder.fcmp_ordered("<", top, other), other, top)
+        return top
+
+    return _vector(_vector), emit
+
+
+@intrinsic
+def _bit_count(_typing: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda _c, builder, _s, args: builder.ctpop(args[0])
+
+
+@intrinsic
 def _nearest_integer(_typing: Any, a: Any) -> Any:
     return _vector(_vector), lambda _c, builder, _s, args: _call(builder, "rint", args)
 
@@ -163,6 +193,36 @@ def phasor(turns: Any) -> tuple[Any, Any]:
         cosine = cosine * xx + splat(term)
     sine = sine * x
     return cosine * cosine - sine * sine, (sine + sine) * cosine
+
+
+@inline
+def first_greatest(values: Real) -> int:
+    """The argmax of whole vectors."""
+    tops = load(values, 0)
+    for at in range(LANES, len(values), LANES):
+        tops = maximum(tops, load(values, at))
+    top = _lane_maximum(tops)
+    for at in range(0, len(values), LANES):
+        below = _exceeding(top, load(values, at))
+        if below != (1 << LANES) - 1:
+            return at + _bit_count(below & ~(below + 1))
+    return 0
+
+
+@inline
+def rank(values: Real, first: int, count: int, own: int) -> int:
+    """How many of `count` values from `first` on precede one, by falling size and rising index.
+
+    The array must go on for LANES values beyond them.
+    """
+    value, ahead = repeat(values, first + own), 0
+    for at in range(0, count, LANES):
+        others = load(values, first + at)
+        listed, earlier = (1 << min(count - at, LANES)) - 1, (1 << min(max(own - at, 0), LANES)) - 1
+        ahead += _bit_count(
+            _exceeding(others, value) & listed | ~_exceeding(value, others) & earlier
+        )
+    return ahead
 
 
 @inline

@@ -44,6 +44,12 @@ class WithCodebooks(Planner):
                     f"etype2_combination: {self.etype2_combination} needs at least "
                     f"{least_ports} ports, and several subbands"
                 )
+            most = 66 if self.etype2_combination == 6 else 132  # or i16 would not fit 63 bits
+            if world.cell.subbands > most:
+                raise InputError(
+                    f"etype2_combination: {self.etype2_combination} allows at most {most} "
+                    f"subbands, not {world.cell.subbands}"
+                )
         self.type2_beams = self.type2_beams or (4 if ports > 4 else 2)
         if ports == 4 and self.type2_beams > 2:
             raise InputError(f"type2_beams: is {self.type2_beams}, but 4 ports allow only 2")

@@ -2,13 +2,13 @@
 
 from fractions import Fraction
 from math import ceil, comb
-from typing import Any
 
 import numpy as np
 
-from twin.arrays import Complex, Index, Records, power, unit
+from twin.arrays import Complex, Index, Records, power
+from twin.nr.beams import BeamCombination
 from twin.nr.codebook import field_bits
-from twin.nr.type2 import BeamCombination
+from twin.nr.compression import fit, transform
 
 # Table 5.2.2.2.5-1 at ranks 1 and 2: L, then p and beta in quarters.
 COMBINATIONS = {
@@ -22,7 +22,6 @@ COMBINATIONS = {
     8: (6, 1, 3),
 }
 _WINDOWED_ABOVE = 19
-_ALIGNMENTS = 4
 
 
 class EnhancedType2(BeamCombination):
@@ -47,6 +46,7 @@ class EnhancedType2(BeamCombination):
         self._dft = np.exp(
             2j * np.pi * np.outer(np.arange(precoders), np.arange(precoders)) / precoders
         )
+        self._transforms = transform(self._dft.conj() / precoders), transform(self._dft)
         each = [(name, np.int16, (self.taps, 2 * beams)) for name in ("bitmap", "k2", "c")]
         wideband = [(name, np.int64) for name in ("q1", "q2", "i12", "i15", "i16", "i18")]
         self.dtype = np.dtype([*wideband, ("k1", np.int16, (2,)), *each])
@@ -111,50 +111,17 @@ class EnhancedType2(BeamCombination):
         A precoder's common phase is free, so the fit alternates between choosing coefficients and
         turning each subband to suit them.
         """
-        projected = self._project(snapshots)
-        ues, subbands, _, rotations, _ = projected.shape
+        _, ues, subbands, _ = snapshots.shape
         if subbands != self.precoders:
             raise ValueError(f"this codebook has {self.precoders} precoders, not {subbands}")
-        scale = np.sqrt(power(projected[:, :, :, 0].astype(complex)).sum(axis=(2, 3))) + 1e-300
-        x = (
-            (projected / scale[..., None, None, None])
-            .transpose(0, 3, 1, 2, 4)
-            .reshape(ues * rotations, subbands, 2, -1)
-        )
-        beams = np.sort(np.argsort(-power(x).sum(axis=(1, 2)), kind="stable")[:, : self.beams])
-        x = np.take_along_axis(x, beams[:, None, None], axis=3).reshape(len(x), subbands, -1)
-        fits, spectra, taps = self._fit(x)
-        best = np.arange(ues) * rotations + fits.reshape(ues, rotations).argmax(axis=1)
-        pmi = self._quantise(spectra[best], taps[best])
-        pmi["q1"], pmi["q2"] = np.divmod(best % rotations, self.o2)
-        pmi["i12"] = self._i12_of_mask[(1 << beams[best]).sum(axis=1)]
+        found, taps = np.empty((ues, 2), np.intp), np.empty((ues, self.taps), np.intp)
+        spectra = np.empty((ues, self.taps, 2 * self.beams), np.complex64)
+        grid = self._targets(snapshots), self._filters, len(self._grids)
+        fit(*grid, *self._transforms, self._choices, self.most_coefficients, found, taps, spectra)
+        pmi = self._quantise(spectra, taps)
+        pmi["q1"], pmi["q2"] = np.divmod(found[:, 0], self.o2)
+        pmi["i12"] = self._i12_of_mask[found[:, 1]]
         return pmi
-
-    def _fit(self, x: Complex) -> tuple[Any, Complex, Index]:
-        """For (row, precoder, 2 L) targets: the fit, the (row, tap, 2 L) spectrum and its taps."""
-        rows, count = np.arange(len(x))[:, None], self.precoders
-        guide = np.zeros_like(x[:, :1])
-        guide[rows, 0, power(x).sum(axis=1).argmax(axis=1)[:, None]] = 1
-        for _ in range(_ALIGNMENTS):
-            turned = x * np.exp(-1j * np.angle((x * guide.conj()).sum(axis=2, keepdims=True)))
-            spectrum = self._dft.conj() @ turned / count
-            peak = power(spectrum).max(axis=2).argmax(axis=1)[:, None]
-            spectrum = spectrum[rows, (np.arange(count) + peak) % count]  # the strongest on tap 0
-            taps = self._best_taps(power(spectrum).sum(axis=2))
-            flat = spectrum[rows, taps].reshape(len(x), -1)
-            flat[rows, np.argsort(-power(flat), kind="stable")[:, self.most_coefficients :]] = 0
-            kept = flat.reshape(len(x), self.taps, -1)
-            guide = unit(self._dft[taps].swapaxes(1, 2) @ kept)
-        return power((x * guide.conj()).sum(axis=2)).sum(axis=1), kept, taps
-
-    def _best_taps(self, energy: Any) -> Index:
-        """The sorted (row, tap) strongest taps, with tap 0, that one window holds."""
-        energy[:, 0] += energy.sum(axis=1) + 1
-        starts = np.arange(1 - self._choices, 1) if self._windowed else np.zeros(1, int)
-        windows = (starts[:, None] + np.arange(self._choices)) % self.precoders
-        order = np.argsort(-energy[:, windows], kind="stable")[..., : self.taps]
-        taps, rows = windows[np.arange(len(windows))[:, None], order], np.arange(len(energy))
-        return np.sort(taps[rows, energy[rows[:, None, None], taps].sum(axis=2).argmax(axis=1)])
 
     def _quantise(self, spectra: Complex, taps: Index) -> Records:
         pmi, rows = np.zeros(len(spectra), self.dtype), np.arange(len(spectra))

@@ -1,63 +1,21 @@
 """The Release 15 Type II codebook at rank 1 (TS 38.214 clause 5.2.2.2.3)."""
 
-from itertools import combinations
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from twin.arrays import Complex, Index, Records
-from twin.jit import kernel
-from twin.nr.codebook import Codebook, field_bits
-from twin.principal import principal_components
+from twin.arrays import Complex, Index, Real, Records
+from twin.jit import inline, kernel
+from twin.nr.beams import BeamCombination, rank_rotations
+from twin.nr.codebook import field_bits
+from twin.nr.projection import project
+from twin.simd import LANES, zeros
 
 _AMPLITUDES = np.sqrt([0, 1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1])
 _STEPS = (_AMPLITUDES[1:] + _AMPLITUDES[:-1]) / 2
 _HALF_POWER = 0.5**0.5
-
-
-class BeamCombination(Codebook):
-    """A codebook that combines L orthogonal beams of one rotated grid."""
-
-    def __init__(self, n1: int, n2: int, beams: int) -> None:
-        super().__init__(n1, n2)
-        if not 2 <= beams <= n1 * n2:
-            raise ValueError(f"{self.ports} ports cannot combine {beams} beams")
-        self.beams = beams
-        q1, q2, up, across = np.indices((self.o1, self.o2, n2, n1))
-        grids = self.beam(self.o1 * across + q1, self.o2 * up + q2) / np.sqrt(n1 * n2)
-        # (rotation q1 O2 + q2, beam N1 n2 + n1, port of one polarisation)
-        self._grids = grids.reshape(self.o1 * self.o2, n1 * n2, -1).astype(np.complex64)
-        self._matched = np.ascontiguousarray(self._grids.reshape(-1, n1 * n2).conj().T)
-        # i12 counts the sets of beams in reverse lexicographic order.
-        self._sets = np.array(list(combinations(range(n1 * n2), beams))[::-1])
-        self._i12_of_mask = np.zeros(1 << n1 * n2, np.int64)
-        self._i12_of_mask[(1 << self._sets).sum(axis=1)] = np.arange(len(self._sets))
-        self._beam_bits = field_bits(self.o1 * self.o2) + field_bits(len(self._sets))
-
-    def _project(self, snapshots: Complex) -> Complex:
-        """(ue, subband, pol, rotation, beam) coefficients of each UE's principal component."""
-        target = snapshots[0] if len(snapshots) == 1 else principal_components(snapshots)
-        halves = np.ascontiguousarray(target, np.complex64).reshape(-1, self.ports // 2)
-        return (halves @ self._matched).reshape(*target.shape[:2], 2, *self._grids.shape[:2])
-
-    def _chosen(self, pmi: Records) -> Complex:
-        """The (ue, L, port of one polarisation) beams that each PMI names."""
-        return self._grids[(pmi["q1"] * self.o2 + pmi["q2"])[:, None], self._sets[pmi["i12"]]]
-
-    def span(self, pmi: Records) -> Complex:
-        chosen, rows = (
-            self._chosen(pmi),
-            np.zeros((len(pmi), 2 * self.beams, self.ports), np.complex64),
-        )
-        rows[:, : self.beams, : self.ports // 2] = rows[:, self.beams :, self.ports // 2 :] = chosen
-        return rows
-
-    def _combine(self, pmi: Records, weights: Complex) -> Complex:
-        """Unit vectors from (ue, subband, 2 L) weights on the beams that each PMI names."""
-        chosen = self._chosen(pmi)
-        norm = np.sqrt((weights.real**2 + weights.imag**2).sum(axis=-1, keepdims=True))
-        scaled = (weights / np.maximum(norm, 1e-9)).astype(np.complex64)
-        return (scaled.reshape(len(pmi), -1, self.beams) @ chosen).reshape(*weights.shape[:2], -1)
+_EIGHTHS = np.exp(2j * np.pi * np.arange(8) / 8)
 
 
 class Type2(BeamCombination):
@@ -86,18 +44,14 @@ class Type2(BeamCombination):
 
     def dtype(self, subbands: int) -> np.dtype[Any]:
         """The record of one PMI."""
-        count = 2 * self.beams
-        wideband = [(name, np.int16) for name in ("q1", "q2", "i12", "i13")]
-        each = [(name, np.int16, (subbands, count)) for name in ("k2", "c")]
-        return np.dtype([*wideband, ("k1", np.int16, (count,)), *each])
+        return _record(subbands, 2 * self.beams)
 
     def search(self, snapshots: Complex) -> Records:
         """Quantise on the strongest beams of each rotation, and keep the best fit."""
-        coefficients = self._project(snapshots)
-        dtype = self.dtype(coefficients.shape[1])
-        flat = np.zeros((len(coefficients), dtype.itemsize // 2), np.int16)
+        channels, dtype = self._targets(snapshots), self.dtype(snapshots.shape[2])
+        flat = np.zeros((len(channels), dtype.itemsize // 2), np.int16)
         settings = self.beams, self.psk, self._strong, self.subband_amplitude, self.o2
-        _search(coefficients, *settings, self._i12_of_mask, flat)
+        _search(channels, self._filters, *settings, len(self._grids), self._i12_of_mask, flat)
         return flat.view(dtype)[:, 0]
 
     def vectors(self, pmi: Records) -> Complex:
@@ -120,123 +74,124 @@ class Type2(BeamCombination):
         return indicator + self._beam_bits + field_bits(count) + 3 * (count - 1) + subbands * each
 
 
-@kernel
-def _is_strong(k1: Index, strongest: int, i: int, strong: int) -> bool:
-    """Whether coefficient i is among the first `strong`, by falling k1 and then rising index."""
-    ahead = 0
-    for j in range(len(k1)):
-        ahead += j == strongest or k1[j] > k1[i] or (k1[j] == k1[i] and j < i)
-    return i == strongest or ahead < strong
+@cache
+def _record(subbands: int, count: int) -> np.dtype[Any]:
+    wideband = [(name, np.int16) for name in ("q1", "q2", "i12", "i13")]
+    each = [(name, np.int16, (subbands, count)) for name in ("k2", "c")]
+    return np.dtype([*wideband, ("k1", np.int16, (count,)), *each])
+
+
+@inline
+def _strong_ones(k1: Index, strongest: int, strong: int) -> int:
+    """The bit mask of the first `strong` coefficients, by falling k1 and then rising index."""
+    if strong >= len(k1):
+        return -1
+    mask = 1 << strongest
+    for i in range(len(k1)):
+        ahead = 0
+        for j in range(len(k1)):
+            ahead += (j == strongest) | (k1[j] > k1[i]) | ((k1[j] == k1[i]) & (j < i))
+        mask |= (ahead < strong) << i
+    return mask
 
 
 @kernel
 def _weights(k1: Index, k2: Index, c: Index, i13: Index, psk: int, strong: int) -> Complex:
     weights = np.empty(c.shape, np.complex64)
     for ue in range(len(k1)):
+        mask = _strong_ones(k1[ue], i13[ue], strong)
         for i in range(k1.shape[1]):
-            step = 2 * np.pi / (psk if _is_strong(k1[ue], i13[ue], i, strong) else 4)
+            step = 8 // psk if mask >> i & 1 else 2
             for t in range(c.shape[1]):
                 size = _AMPLITUDES[k1[ue, i]] * (1 if k2[ue, t, i] else _HALF_POWER)
-                angle = step * c[ue, t, i]
-                weights[ue, t, i] = complex(size * np.cos(angle), size * np.sin(angle))
+                weights[ue, t, i] = size * _EIGHTHS[step * c[ue, t, i] & 7]
     return weights
 
 
 @kernel
-def strongest_beams(energy: Any, beams: int) -> int:
-    """The bit mask of the beams with the most energy."""
-    mask = 0
-    for _ in range(beams):
-        best = -1
-        for beam in range(len(energy)):
-            if not mask >> beam & 1 and (best < 0 or energy[beam] > energy[best]):
-                best = beam
-        mask |= 1 << best
-    return mask
-
-
-@kernel
-def gather_beams(coefficients: Complex, rotation: int, out: Complex) -> int:
-    """Copy the strongest beams' (subband, pol, rotation, beam) coefficients into (subband, 2 L).
-
-    Returns the beams' bit mask.
-    """
-    subbands, _, _, size = coefficients.shape
-    beams, energy = out.shape[1] // 2, np.zeros(size)
-    for t in range(subbands):
-        for pol in range(2):
-            for beam in range(size):
-                value = coefficients[t, pol, rotation, beam]
-                energy[beam] += np.float64(value.real) ** 2 + np.float64(value.imag) ** 2
-    mask, place = strongest_beams(energy, beams), 0
-    for beam in range(size):
-        if mask >> beam & 1:
-            for t in range(subbands):
-                out[t, place] = coefficients[t, 0, rotation, beam]
-                out[t, beams + place] = coefficients[t, 1, rotation, beam]
-            place += 1
-    return mask
-
-
-@kernel
 def _search(
-    coefficients: Complex,
+    channels: Real,
+    filters: Real,
     beams: int,
     psk: int,
     strong: int,
     fine: bool,
     o2: int,
+    rotations: int,
     i12: Index,
     out: Index,
 ) -> None:
-    ues, subbands, _, rotations, _ = coefficients.shape
+    subbands, size, half = channels.shape[1] // 2, len(filters) // 2, filters.shape[1] // 2
+    projected, energy = zeros(2 * subbands, 2 * half), np.zeros(half + LANES, np.float32)
     x, trial = np.empty((subbands, 2 * beams), np.complex128), np.empty(out.shape[1], np.int16)
-    for ue in range(ues):
+    chosen, ranking = np.zeros((rotations, beams), np.uintp), np.empty((rotations, 3))
+    sizes, to_imag = np.empty(2 * beams), np.uintp(half)
+    for ue in range(len(channels)):
+        project(channels[ue], filters, projected)
+        rank_rotations(projected, size, energy, chosen, ranking)
         best = -1.0
-        for rotation in range(rotations):
-            trial[0], trial[1] = divmod(rotation, o2)
-            trial[2] = i12[gather_beams(coefficients[ue], rotation, x)]
-            fit = _quantise(x, psk, strong, fine, trial)
+        for place in range(rotations):
+            if ranking[place, 0] <= best:
+                break
+            rotation, mask = int(ranking[place, 1]), int(ranking[place, 2])
+            for row in range(2 * subbands):
+                for k in range(beams):
+                    beam = chosen[rotation, k]
+                    value = complex(projected[row, beam], projected[row, to_imag + beam])
+                    x[row >> 1, np.uintp((row & 1) * beams + k)] = value
+            fit = _quantise(x, psk, strong, fine, sizes, trial)
             if fit > best:
-                best = fit
+                best, trial[2], (trial[0], trial[1]) = fit, i12[mask], divmod(rotation, o2)
                 for k in range(len(trial)):
                     out[ue, k] = trial[k]
 
 
-@kernel
-def _quantise(x: Complex, psk: int, strong: int, fine: bool, pmi: Index) -> float:
+@inline
+def _quantise(x: Complex, psk: int, strong: int, fine: bool, sizes: Real, pmi: Index) -> float:
     """Fill in i13, k1, k2 and c for (subband, 2 L) coefficients; return the energy captured."""
     subbands, count = x.shape
     k1, k2, c = pmi[4 : 4 + count], pmi[4 + count :], pmi[4 + count + subbands * count :]
-    size, strongest = np.zeros(count), 0
+    strongest = 0
     for i in range(count):
+        size = 0.0
         for t in range(subbands):
-            size[i] += x[t, i].real ** 2 + x[t, i].imag ** 2
-        strongest = i if size[i] > size[strongest] else strongest
+            size += _power(x[t, i])
+        sizes[i] = size
+        strongest = i if size > sizes[strongest] else strongest
     for i in range(count):
-        ratio, k1[i] = np.sqrt(size[i] / max(size[strongest], 1e-300)), 0
+        level = 0
         for step in _STEPS:
-            k1[i] += ratio > step
+            level += sizes[i] > step**2 * sizes[strongest]
+        k1[i] = level
     pmi[3], k1[strongest], fit = strongest, 7, 0.0
+    mask = _strong_ones(k1, strongest, strong)
     for t in range(subbands):
         reference = x[t, strongest].conjugate()
         match, norm = 0j, 0.0
         for i in range(count):
-            at, is_strong = t * count + i, _is_strong(k1, strongest, i, strong)
-            k2[at], c[at] = 1, 0
-            if k1[i] == 0:
-                continue
-            levels, amplitude = psk if is_strong else 4, _AMPLITUDES[k1[i]]
-            turned = x[t, i] * reference
-            phase = np.rint(np.arctan2(turned.imag, turned.real) * levels / (2 * np.pi))
-            c[at] = int(phase) % levels
+            at, is_strong = np.uintp(t * count + i), mask >> i & 1
+            amplitude = _AMPLITUDES[np.uint8(k1[i])]
+            coarse = (psk == 4) | (is_strong == 0)
+            eighth = _nearest_eighth(x[t, i] * reference, coarse) * (k1[i] > 0)
             middle = amplitude * (1 + _HALF_POWER) / 2
-            if fine and is_strong and abs(x[t, i]) < middle * abs(reference):
-                k2[at], amplitude = 0, amplitude * _HALF_POWER
-            match += amplitude * x[t, i] * _EIGHTHS[c[at] * 8 // levels].conjugate()
+            halved = fine & is_strong & (_power(x[t, i]) < middle**2 * _power(reference))
+            k2[at], c[at] = 1 - halved, eighth >> coarse
+            amplitude *= _HALF_POWER if halved else 1.0
+            match += amplitude * x[t, i] * _EIGHTHS[np.uintp(eighth)].conjugate()
             norm += amplitude**2
-        fit += (match.real**2 + match.imag**2) / norm
+        fit += _power(match) / norm
     return fit
 
 
-_EIGHTHS = np.exp(2j * np.pi * np.arange(8) / 8)
+@inline
+def _power(value: complex) -> float:
+    return value.real**2 + value.imag**2
+
+
+@inline
+def _nearest_eighth(value: complex, even: bool) -> int:
+    """The nearest of the eighths of a turn, or of the even ones, without an arc tangent."""
+    slope, x, y = 1.0 if even else np.tan(np.pi / 8), abs(value.real), abs(value.imag)
+    eighth = int(y > slope * x) + int(slope * y > x)
+    eighth += (value.real < 0) * (4 - 2 * eighth)
+    return (eighth - (value.imag < 0) * 2 * eighth) & 7
