@@ -132,6 +132,15 @@ def test_bad_arrays_are_refused(samples, noise, cause):
         stochastic_wmmse(samples, noise)
 
 
+@given(place=st.integers(0, 479), value=st.sampled_from([np.nan, np.inf]), weight=st.booleans())
+def test_one_bad_value_in_any_sample_is_refused_whatever_the_start(place, value, weight):
+    samples = textbook.gaussian(np.random.default_rng(0), 20, 3, 8)
+    start = rzf(samples[0], 1)
+    samples.flat[place] = value
+    with pytest.raises(ValueError, match="NaN"):
+        stochastic_wmmse(samples, 1, start=start, weights=np.array([1.0, weight, 1]))
+
+
 def test_principal_component_ignores_common_phases():
     rng = np.random.default_rng(4)
     samples = textbook.uncertain_channels(rng, 200, 5, 12) * np.exp(6j * rng.random((200, 5, 1)))
@@ -148,7 +157,7 @@ def test_compiled_product_equals_numpys(rows, depth, tiles):
     )
     expected = out.copy()
     expected[:rows] = np.maximum(out[:rows] + a[:rows, :depth] @ b[:depth], 0)
-    simd.multiply_add(a, b, out, rows, depth, 0.0)
+    simd.multiply_add(a, b, out, rows, np.arange(depth), 0.0)
     np.testing.assert_allclose(out, expected, atol=1e-4)
 
 

@@ -35,7 +35,7 @@ def _principal(pairs: Any) -> Complex:
             for k in range(width):
                 rows[s, k] = columns[k, s] = pairs[s, channel, k]
         products.fill(0)
-        multiply_add(columns, rows, products, width, count, -np.inf)
+        multiply_add(columns, rows, products, width, range(count), -np.inf)
         trace, strongest = 0.0, 0
         for k in range(width):
             trace += products[k, k]

@@ -256,10 +256,11 @@ def _add_scaled(total: Any, factor: Any, pair: Any) -> Any:
 
 
 @kernel
-def multiply_add(a: Real, b: Real, out: Real, rows: int, depth: int, floor: float) -> None:
-    """out[:rows] = max(out[:rows] + a[:rows, :depth] @ b[:depth], floor), in place.
+def multiply_add(a: Real, b: Real, out: Real, rows: int, inner: Any, floor: float) -> None:
+    """out[:rows] = max(out[:rows] + a[:rows, inner] @ b[inner], floor), in place.
 
-    Six rows by two vectors stay in registers. A row's result does not depend on the other rows.
+    `inner` is a range or an array of indices. Six rows by two vectors stay in registers, and a
+    row's result does not depend on the other rows.
     """
     a_width, b_width, width, low = a.shape[1], b.shape[1], out.shape[1], splat(floor)
     last = rows - 1
@@ -270,7 +271,7 @@ def multiply_add(a: Real, b: Real, out: Real, rows: int, depth: int, floor: floa
             t0, t1 = _load_pair(out, r0 * width + column), _load_pair(out, r1 * width + column)
             t2, t3 = _load_pair(out, r2 * width + column), _load_pair(out, r3 * width + column)
             t4, t5 = _load_pair(out, r4 * width + column), _load_pair(out, r5 * width + column)
-            for k in range(depth):
+            for k in inner:
                 pair = _load_pair(b, k * b_width + column)
                 t0 = _add_scaled(t0, repeat(a, r0 * a_width + k), pair)
                 t1 = _add_scaled(t1, repeat(a, r1 * a_width + k), pair)

@@ -7,7 +7,7 @@ import numpy as np
 from twin.arrays import Complex, Index, Real
 from twin.jit import kernel
 from twin.learning.architecture import NORM_EPSILON, Architecture, Weights, conditions
-from twin.simd import LANES, TILE, load, multiply_add, round_up, store, zeros
+from twin.simd import LANES, TILE, load, multiply_add, round_up, splat, store, zeros
 
 
 class Decoders:
@@ -61,6 +61,24 @@ def _fill(out: Real, bias: Real, added: Real, add: bool) -> None:
 
 
 @kernel
+def _live(x: Real, depth: int) -> Index:
+    """The units that any sample lights. One UE's samples are alike, and leave about half dark."""
+    width = x.shape[1]
+    sums, live, count = np.empty(width, np.float32), np.empty(width, np.intp), 0
+    for column in range(0, width, TILE):
+        first = second = splat(0)
+        for row in range(len(x)):
+            first = first + load(x, row * width + column)
+            second = second + load(x, row * width + column + LANES)
+        store(sums, column, first)
+        store(sums, column + LANES, second)
+    for unit in range(depth):
+        live[count] = unit
+        count += sums[unit] != 0
+    return live[:count]
+
+
+@kernel
 def _decode(
     first: Real,
     hidden: Real,
@@ -82,17 +100,19 @@ def _decode(
             continue
         # The conditions are the same for every sample, so they go into the first bias.
         _fill(bias, first[model, 0, -1], bias, False)
-        multiply_add(given[ue : ue + 1], first[model, 0, latent:], bias, 1, given.shape[1], -np.inf)
+        multiply_add(
+            given[ue : ue + 1], first[model, 0, latent:], bias, 1, range(given.shape[1]), -np.inf
+        )
         _fill(x, bias[0], x, False)
-        multiply_add(latents[ue], first[model, 0], x, count, latent, 0.0)
+        multiply_add(latents[ue], first[model, 0], x, count, range(latent), 0.0)
         for layer in range(hidden.shape[1]):
             _fill(y, hidden[model, layer, -1], before, closes[layer])
-            multiply_add(x, hidden[model, layer], y, count, depth, 0.0)
+            multiply_add(x, hidden[model, layer], y, count, _live(x, depth), 0.0)
             before, x, y = x, y, before
         for k in range(pairs):
             last_bias[0, k] = last[model, 0, -1, k] + anchored * given[ue, k]
         _fill(result, last_bias[0], result, False)
-        multiply_add(x, last[model, 0], result, count, depth, -np.inf)
+        multiply_add(x, last[model, 0], result, count, _live(x, depth), -np.inf)
         for s in range(count):
             norm = np.float32(1e-30)
             for k in range(pairs):

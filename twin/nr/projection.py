@@ -30,4 +30,4 @@ def by_polarisation(channels: Complex) -> Real:
 @inline
 def project(rows: Real, filters: Real, out: Real) -> None:
     out.fill(0)
-    multiply_add(rows, filters, out, len(rows), len(filters), -np.inf)
+    multiply_add(rows, filters, out, len(rows), range(len(filters)), -np.inf)

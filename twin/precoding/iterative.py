@@ -1,5 +1,7 @@
 """WMMSE (Shi et al., 2011) and stochastic WMMSE (Razaviyayn et al., 2016)."""
 
+import cmath
+
 import numpy as np
 
 from twin.arrays import Complex, unit
@@ -27,7 +29,7 @@ def wmmse(
     iterations: int = 30,
 ) -> Complex:
     """Maximise the weighted sum rate on a known channel: (ue, antenna) -> (antenna, ue)."""
-    channel = _checked(channel, "channel", ("ue", "antenna"))
+    channel = _finite(_checked(channel, "channel", ("ue", "antenna")), "channel")
     if start is None:
         start = start_point(channel, noise_power, weights)
     if len(channel) >= channel.shape[1]:
@@ -53,15 +55,20 @@ def stochastic_wmmse(
     """
     samples = _checked(samples, "samples", ("sample", "ue", "antenna"))
     if start is None:
-        start = start_point(principal_components(samples), noise_power, weights)
-    return _solve(samples, noise_power, weights, start, len(samples), rho, True)
+        start = start_point(_finite(principal_components(samples), "samples"), noise_power, weights)
+    # Any NaN reaches the result, which is far quicker to check than the samples are.
+    return _finite(_solve(samples, noise_power, weights, start, len(samples), rho, True), "samples")
 
 
 def _checked(values: Complex, name: str, axes: tuple[str, ...]) -> Complex:
     values = np.ascontiguousarray(values, np.complex64)
     if values.ndim != len(axes) or not values.size:
         raise ValueError(f"{name} must have axes ({', '.join(axes)}), not shape {values.shape}")
-    if not np.isfinite(values.view(np.float32)).all():
+    return values
+
+
+def _finite(values: Complex, name: str) -> Complex:
+    if not cmath.isfinite(np.vdot(values, values)):
         raise ValueError(f"{name} holds NaN or infinite values")
     return values
 
@@ -79,13 +86,13 @@ def _solve(
     if start.shape != (antennas, ues):
         raise ValueError(f"start must be (antenna, ue) = {antennas, ues}, not {start.shape}")
     priorities = np.full(ues, weights, np.float64)
-    if not priorities.min() >= 0:
+    if not all(weight >= 0 for weight in priorities.tolist()):
         raise ValueError(f"weights cannot be negative: {weights}")
     precoder = np.array(start, np.complex64, order="C")
     iterate(
         np.ascontiguousarray(samples, np.complex64).view(np.float32),
         inverse_noise(noise_power, ues),
-        priorities / (priorities.mean() or 1),
+        priorities,
         precoder,
         steps,
         float(rho),

@@ -16,6 +16,7 @@ import numpy as np
 from twin.arrays import Complex, Real
 from twin.jit import inline, kernel
 from twin.precoding.triangular import (
+    add_multiples,
     add_products,
     eliminate,
     forward,
@@ -29,6 +30,7 @@ from twin.precoding.triangular import (
 from twin.simd import LANES, lane_sum, load, round_up, splat, store, zeros
 
 _LEAST_LOADING = 2e-7  # of the trace: float32 cannot factor anything worse conditioned
+_LEAST_TRACE = 1e-30  # or one over the least loading would overflow
 _MOST_NEWTON_STEPS = 20
 _SWITCHED_OFF = 1e-20  # a stream below this SNR is dropped before it decays into denormals
 
@@ -55,7 +57,7 @@ def iterate(
     terms = zeros(2 * listeners, width)  # [G | D], such that a step adds G^H [G | D] to [A | B]
     system, factor = zeros(2 * size, width), zeros(2 * size, width)
     received, inverse_pivots = zeros(2 * listeners, streams), np.empty(size, np.float32)
-    others = zeros(1, 2 * streams)
+    weights, others = weights / (weights.mean() or 1.0), zeros(1, 2 * streams)
     others.fill(1)
     others[0, streams] = 0
     for a in range(antennas):
@@ -71,7 +73,7 @@ def iterate(
         _receive(samples[step % len(samples)], scale, v, terms, received)
         loading += rho + _weigh(received, others, weights, terms)
         trace = _accumulate(terms, ues, v, rho, system)
-        if trace == 0:
+        if trace < _LEAST_TRACE:  # nobody is worth serving
             continue
         least = max(rho * (step + 1), _LEAST_LOADING * trace)
         loading = max(loading, least)
@@ -147,15 +149,14 @@ def _accumulate(terms: Real, ues: int, v: Real, rho: float, system: Real) -> flo
     """Add a step's terms to the upper triangle of [A | B], and return the trace of A."""
     size, streams, width = len(v) // 2, v.shape[1], terms.shape[1]
     split, trace = width - streams, 0.0
-    for row in range(2 * size if rho else 0):
-        for column in range(0, streams, LANES):
-            at = row * width + split + column
-            store(system, at, load(system, at) + splat(rho) * load(v, row * streams + column))
+
     for a in range(0, size, 4):
         for column in range(a // LANES * LANES, width, LANES):
             first = max(column - split, 0)  # D is diagonal, so these columns need only their UEs
             count = ues if column < split else min(LANES, ues - first)
             rows = get_four(system, a * width + column, width)
+            if column >= split:
+                rows = add_multiples(rows, rho, get_four(v, a * streams + first, streams))
             place = first * width + a, 1, width
             rows = add_products(
                 rows, terms, place, (1, -1), terms, first * width + column, width, count

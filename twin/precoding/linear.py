@@ -24,7 +24,7 @@ def sinr(channel: Complex, precoder: Complex, noise_power: PerUe) -> Real:
 def inverse_noise(noise_power: PerUe, ues: int) -> Real:
     """The factor on each UE's channel that brings its noise power to 1."""
     noise = np.full(ues, noise_power, np.float64)
-    if not 0 < noise.min() <= noise.max() < np.inf:
+    if not all(0 < each < np.inf for each in noise.tolist()):
         raise ValueError(f"noise_power must be positive and finite, not {noise_power}")
     return noise**-0.5
 

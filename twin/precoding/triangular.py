@@ -1,8 +1,8 @@
 """Complex products and triangular solves, four rows at a time in registers.
 
 A complex matrix is one float32 matrix: the real parts' rows, then the imaginary parts' rows.
-Rows are padded with zeros to a multiple of four, and columns to whole vectors. A `Vector` is the
-real and imaginary parts of LANES columns of one row, and `Four` is that of four rows.
+Rows are padded with zeros to a multiple of four, and columns to whole vectors. A `Pair` is the
+real and imaginary parts of a number or of a vector, and `Four` is a vector from each of four rows.
 """
 
 from typing import Any
@@ -13,23 +13,23 @@ from twin.arrays import Real
 from twin.jit import inline, kernel
 from twin.simd import LANES, load, repeat, splat, store
 
-Vector = tuple[Any, Any]
-Four = tuple[Vector, Vector, Vector, Vector]
+Pair = tuple[Any, Any]
+Four = tuple[Pair, Pair, Pair, Pair]
 
 
 @inline
-def get(matrix: Real, at: int) -> Vector:
+def get(matrix: Real, at: int) -> Pair:
     return load(matrix, at), load(matrix, at + matrix.size // 2)
 
 
 @inline
-def put(matrix: Real, at: int, row: Vector) -> None:
+def put(matrix: Real, at: int, row: Pair) -> None:
     store(matrix, at, row[0])
     store(matrix, at + matrix.size // 2, row[1])
 
 
 @inline
-def scaled(row: Vector, factor: float) -> Vector:
+def scaled(row: Pair, factor: float) -> Pair:
     return row[0] * splat(factor), row[1] * splat(factor)
 
 
@@ -52,7 +52,22 @@ def put_four(matrix: Real, at: int, step: int, rows: Four) -> None:
 
 
 @inline
-def _add(total: Vector, factors: Real, at: int, signs: tuple[int, int], row: Vector) -> Vector:
+def _add_multiple(total: Pair, factor: float, row: Pair) -> Pair:
+    return total[0] + splat(factor) * row[0], total[1] + splat(factor) * row[1]
+
+
+@inline
+def add_multiples(totals: Four, factor: float, rows: Four) -> Four:
+    return (
+        _add_multiple(totals[0], factor, rows[0]),
+        _add_multiple(totals[1], factor, rows[1]),
+        _add_multiple(totals[2], factor, rows[2]),
+        _add_multiple(totals[3], factor, rows[3]),
+    )
+
+
+@inline
+def _add(total: Pair, factors: Real, at: int, signs: tuple[int, int], row: Pair) -> Pair:
     """total + factors[at] * row, with `signs` on the factor's real and imaginary parts."""
     a = repeat(factors, at) * splat(signs[0])
     b = repeat(factors, at + factors.size // 2) * splat(signs[1])
@@ -106,26 +121,62 @@ def _solve_four(
     known, corner = a if way > 0 else len(out) // 2 - 1 - a, a * width + a
     at, place = a * out.shape[1] + column, (corner - known * per_row, per_total, per_row)
     t0, t1, t2, t3 = add_products(totals, factor, place, signs, out, at - known * step, step, known)
-    t0 = _divide(t0, inverse_pivots, out, a, at, loading)
+    if loading:
+        put_four(out, at, step, (t0, t1, t2, t3))
+        _find_pivots(out, a, np.float32(loading), inverse_pivots)
+    t0 = _divide(t0, inverse_pivots, out, a, at)
     t1 = _add(t1, factor, corner + per_total, signs, t0)
     t2 = _add(t2, factor, corner + 2 * per_total, signs, t0)
     t3 = _add(t3, factor, corner + 3 * per_total, signs, t0)
-    t1 = _divide(t1, inverse_pivots, out, a + way, at + step, loading)
+    t1 = _divide(t1, inverse_pivots, out, a + way, at + step)
     t2 = _add(t2, factor, corner + per_row + 2 * per_total, signs, t1)
     t3 = _add(t3, factor, corner + per_row + 3 * per_total, signs, t1)
-    t2 = _divide(t2, inverse_pivots, out, a + 2 * way, at + 2 * step, loading)
+    t2 = _divide(t2, inverse_pivots, out, a + 2 * way, at + 2 * step)
     t3 = _add(t3, factor, corner + 2 * per_row + 3 * per_total, signs, t2)
-    _divide(t3, inverse_pivots, out, a + 3 * way, at + 3 * step, loading)
+    _divide(t3, inverse_pivots, out, a + 3 * way, at + 3 * step)
 
 
 @inline
-def _divide(
-    row: Vector, inverse_pivots: Real, out: Real, a: int, at: int, loading: float
-) -> Vector:
-    if loading:
-        store(out, at, row[0])
-        pivot = max(out[np.uintp(a), np.uintp(a)], np.float32(0)) + np.float32(loading)
-        inverse_pivots[np.uintp(a)] = np.float32(1) / np.sqrt(pivot)
+def _find_pivots(block: Real, a: int, loading: Any, inverse_pivots: Real) -> None:
+    """LDL^H of the four-by-four block at (a, a) in scalars, so that no root holds up the next."""
+    a0, a1, a2, a3 = np.uintp(a), np.uintp(a + 1), np.uintp(a + 2), np.uintp(a + 3)
+    x01, x02, x03 = _entry(block, a0, a1), _entry(block, a0, a2), _entry(block, a0, a3)
+    r0 = _reciprocal(block[a0, a0], loading)
+    r1 = _reciprocal(block[a1, a1] - _square(x01) * r0, loading)
+    x12 = _less(_entry(block, a1, a2), x01, x02, r0)
+    x13 = _less(_entry(block, a1, a3), x01, x03, r0)
+    r2 = _reciprocal(block[a2, a2] - _square(x02) * r0 - _square(x12) * r1, loading)
+    x23 = _less(_less(_entry(block, a2, a3), x02, x03, r0), x12, x13, r1)
+    r3 = _reciprocal(
+        block[a3, a3] - _square(x03) * r0 - _square(x13) * r1 - _square(x23) * r2, loading
+    )
+    inverse_pivots[a0], inverse_pivots[a1] = np.sqrt(r0), np.sqrt(r1)
+    inverse_pivots[a2], inverse_pivots[a3] = np.sqrt(r2), np.sqrt(r3)
+
+
+@inline
+def _entry(matrix: Real, row: Any, column: Any) -> Pair:
+    return matrix[row, column], matrix[np.uintp(len(matrix) // 2) + row, column]
+
+
+@inline
+def _reciprocal(pivot: Any, loading: Any) -> Any:
+    return np.float32(1) / (max(pivot, np.float32(0)) + loading)
+
+
+@inline
+def _square(x: Pair) -> Any:
+    return x[0] * x[0] + x[1] * x[1]
+
+
+@inline
+def _less(z: Pair, x: Pair, y: Pair, r: Any) -> Pair:
+    """z - conj(x) y r."""
+    return z[0] - (x[0] * y[0] + x[1] * y[1]) * r, z[1] - (x[0] * y[1] - x[1] * y[0]) * r
+
+
+@inline
+def _divide(row: Pair, inverse_pivots: Real, out: Real, a: int, at: int) -> Pair:
     row = scaled(row, inverse_pivots[np.uintp(a)])
     put(out, at, row)
     return row
