@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from tests import textbook
 from twin import simd
 from twin.mac import greedy_selection
+from twin.parts import Estimate
 from twin.precoding import ezf, rzf, sinr, start_point, stochastic_wmmse, wmmse
 from twin.principal import principal_components
 
@@ -75,6 +76,45 @@ def test_of_two_equal_channels_one_is_served(precode):
     assert rate(channel, precode(channel, 1), 1) == pytest.approx(np.log2(9), rel=0.01)
 
 
+@given(
+    seed=st.integers(0, 999),
+    ues=st.integers(1, 60),
+    antennas=st.sampled_from([2, 8, 37]),
+    rank=st.sampled_from([2, 40]),
+    snr_db=st.sampled_from([-10, 10, 40]),
+)
+def test_zero_forcing_drops_the_ues_that_a_plain_search_drops(seed, ues, antennas, rank, snr_db):
+    rng, noise = np.random.default_rng(seed), 10 ** (-snr_db / 10)
+    channel = textbook.gaussian(rng, ues, rank) @ textbook.gaussian(rng, rank, antennas) / rank
+    weights = 10 ** rng.uniform(-2, 2, ues)
+    plain = textbook.ezf(channel, noise, weights)
+    np.testing.assert_allclose(ezf(channel, noise, weights=weights), plain, atol=1e-4)
+
+
+@pytest.mark.parametrize("precode", PRECODERS)
+@pytest.mark.parametrize("ues", [3, 13])
+def test_subbands_are_solved_as_each_would_be_alone(precode, ues):
+    channel = textbook.gaussian(np.random.default_rng(ues), 4, ues, 8)
+    channel[1], channel[2, 0] = 0, 0
+    alone = [precode(each, 0.1) for each in channel]
+    np.testing.assert_allclose(precode(channel, 0.1), alone, atol=1e-4)
+
+
+@pytest.mark.parametrize("with_moments", [False, True])
+def test_expected_powers_are_the_means_over_a_belief(with_moments):
+    rng = np.random.default_rng(0)
+    draws, v = (
+        textbook.gaussian(rng, 1 + 9 * with_moments, 5, 3, 4),
+        textbook.gaussian(rng, 3, 8, 5),
+    )
+    basis = np.linalg.qr(textbook.gaussian(rng, 8, 4))[0]
+    moment = np.einsum("duta,dutb->utab", draws, draws.conj()) / 10 if with_moments else None
+    signal, rest = Estimate(None, draws[0], basis=basis, moment=moment).expected_powers(v)
+    powers = np.mean(abs(np.einsum("duta,taj->dutj", (draws @ basis.T).conj(), v)) ** 2, axis=0)
+    np.testing.assert_allclose(signal, np.einsum("utu->ut", powers))
+    np.testing.assert_allclose(signal + rest, powers.sum(axis=2))
+
+
 def test_zero_forcing_leaves_no_interference():
     channel = textbook.gaussian(np.random.default_rng(1), 6, 8)
     received = abs(channel.conj() @ ezf(channel, 1e-4))
@@ -141,10 +181,12 @@ def test_one_bad_value_in_any_sample_is_refused_whatever_the_start(place, value,
         stochastic_wmmse(samples, 1, start=start, weights=np.array([1.0, weight, 1]))
 
 
-def test_principal_component_ignores_common_phases():
+@pytest.mark.parametrize(("count", "antennas"), [(200, 12), (20, 100)])
+def test_principal_component_ignores_common_phases(count, antennas):
     rng = np.random.default_rng(4)
-    samples = textbook.uncertain_channels(rng, 200, 5, 12) * np.exp(6j * rng.random((200, 5, 1)))
-    values, vectors = np.linalg.eigh(np.einsum("sua,sub->uab", samples, samples.conj()) / 200)
+    samples = textbook.uncertain_channels(rng, count, 5, antennas)
+    samples *= np.exp(6j * rng.random((count, 5, 1)))
+    values, vectors = np.linalg.eigh(np.einsum("sua,sub->uab", samples, samples.conj()) / count)
     overlap = abs(np.sum(principal_components(samples).conj() * vectors[..., -1], axis=1))
     np.testing.assert_allclose(overlap, np.sqrt(values[:, -1]), rtol=1e-4)
 

@@ -41,6 +41,24 @@ def wmmse(channel, noise, start, iterations, weights=1.0):
     return stochastic_wmmse(repeated, noise, start, 0.0, weights, remember=False)
 
 
+def ezf(channel, noise, weights):
+    """A fresh inverse after each UE that is dropped, in enough precision for any rank."""
+    served, precoder = np.arange(len(channel)), np.zeros(channel.T.shape, complex)
+    while True:
+        norms, worth = np.linalg.norm(channel[served], axis=1), weights[served]
+        own = channel[served].T / norms
+        _, values, rows = np.linalg.svd(own)
+        values = np.pad(values, (0, len(served) - len(values)))
+        inverse = rows.conj().T / (values**2 + 1e-12) @ rows
+        floor = inverse.diagonal().real * noise / norms**2
+        depth = worth * (1 + floor.sum()) / worth.sum() - floor
+        if len(served) == 1 or (depth.min() > 0 and inverse.real.max() < 1e9):
+            beams = own @ inverse
+            precoder[:, served] = beams / np.linalg.norm(beams, axis=0) * np.sqrt(depth)
+            return precoder
+        served = np.delete(served, (floor / worth).argmax())
+
+
 def gaussian(rng, *shape):
     return (rng.standard_normal(shape) + 1j * rng.standard_normal(shape)) / np.sqrt(2)
 

@@ -105,6 +105,26 @@ class Estimate:
 
         return cls(known, principal_components(samples), samples, **others)
 
+    def expected_powers(self, precoder: Complex) -> tuple[Real, Real]:
+        """The (ue, subband) mean signal and interference under a (subband, antenna, ue) V.
+
+        They follow from the moments or, without those, from the principal components.
+        """
+        v = precoder if self.basis is None else self.basis.conj().T @ precoder
+        v = v.astype(np.complex128)
+        own, sent = v.transpose(2, 0, 1), v @ v.conj().mT
+        if self.moment is None:
+            signal = np.abs(np.vecdot(self.principal, own)) ** 2
+            total = np.vecdot(
+                self.principal, (self.principal.swapaxes(0, 1) @ sent.mT).swapaxes(0, 1)
+            )
+        else:
+            signal = np.vecdot(own, (self.moment @ own[..., None])[..., 0]).real
+            total = np.vecdot(
+                sent.reshape(len(sent), -1), self.moment.reshape(*self.moment.shape[:2], -1)
+            )
+        return np.maximum(signal, 0), np.maximum(total.real - signal, 0)
+
     def on_antennas(self) -> "Estimate":
         """The same estimate without a basis."""
         if self.basis is None:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from twin.arrays import Complex
+from twin.arrays import Complex, unit
 from twin.jit import kernel
 from twin.simd import TILE, multiply_add, round_up, zeros
 
@@ -18,6 +18,9 @@ def principal_components(samples: Complex) -> Complex:
     samples is (sample, ..., antenna) and the result is (..., antenna). Unlike the mean, this does
     not depend on the samples' common phases, which no report fixes.
     """
+    if samples.shape[-1] > max(len(samples), 64):  # the samples' Gram matrix is the smaller one
+        mix = unit(principal_components(samples.swapaxes(0, -1)))
+        return np.einsum("...s,s...a->...a", mix.conj(), samples) / len(samples) ** 0.5
     flat = np.ascontiguousarray(samples, np.complex64).reshape(len(samples), -1, samples.shape[-1])
     return _principal(flat.view(np.float32)).reshape(samples.shape[1:])
 

@@ -157,15 +157,11 @@ class Tracking(Belief):
 
     def acknowledge(self, decision: Decision, rates: Real) -> None:
         """An outer loop: trust a UE's fresh reports less while they deliver less than expected."""
-        estimate, v = decision.estimate, decision.precoder
+        estimate = decision.estimate
         if not self._calibration or estimate.moment is None:
             return
-        v = v if estimate.basis is None else estimate.basis.conj().T @ v
-        received = (v.conj() * (estimate.moment @ v)).sum(axis=2).real / self._noise_power
-        signal = np.einsum("utu->ut", received)
-        expected = np.log2(
-            1 + np.maximum(signal, 0) / np.maximum(received.sum(axis=2) - signal + 1, 1)
-        ).mean(axis=1)
+        signal, rest = estimate.expected_powers(decision.precoder)
+        expected = np.log2(1 + signal / (rest + self._noise_power)).mean(axis=1)
         telling = (estimate.age_slots == self._delay) & (expected > 0.5)
         self._error = np.clip(
             self._error * np.exp(self._calibration * telling * (expected - rates)), 0.005, 2

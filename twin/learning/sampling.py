@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 
 from twin.arrays import Complex, Index, Real
-from twin.jit import kernel
+from twin.jit import inline, kernel
 from twin.learning.architecture import NORM_EPSILON, Architecture, Weights, conditions
 from twin.simd import LANES, TILE, load, multiply_add, round_up, splat, store, zeros
+
+_BLOCK = 12  # samples that share one list of lit units
 
 
 class Decoders:
@@ -45,7 +47,8 @@ class Decoders:
         latents = rng.standard_normal((len(which), count, self._architecture.latent), np.float32)
         out = np.zeros((count, *coarse.shape), np.complex64)
         networks = self._first, self._hidden, self._last, self._closes, self._architecture.anchored
-        _decode(*networks, which, latents, conditions(coarse, snr), out.view(np.float32))
+        order = np.arctan2(latents[..., 0], latents[..., -1]).argsort()  # neighbours light alike
+        _decode(*networks, which, latents, order, conditions(coarse, snr), out.view(np.float32))
         return out
 
 
@@ -60,22 +63,21 @@ def _fill(out: Real, bias: Real, added: Real, add: bool) -> None:
             store(out, row * width + column, value)
 
 
-@kernel
-def _live(x: Real, depth: int) -> Index:
-    """The units that any sample lights. One UE's samples are alike, and leave about half dark."""
+@inline
+def _through(x: Real, matrix: Real, out: Real, floor: float, sums: Real, live: Index) -> None:
+    """Add a layer's product to `out`, but for the units that a block of samples leaves dark."""
     width = x.shape[1]
-    sums, live, count = np.empty(width, np.float32), np.empty(width, np.intp), 0
-    for column in range(0, width, TILE):
-        first = second = splat(0)
-        for row in range(len(x)):
-            first = first + load(x, row * width + column)
-            second = second + load(x, row * width + column + LANES)
-        store(sums, column, first)
-        store(sums, column + LANES, second)
-    for unit in range(depth):
-        live[count] = unit
-        count += sums[unit] != 0
-    return live[:count]
+    for first in range(0, len(x), _BLOCK):
+        rows, count = min(_BLOCK, len(x) - first), 0
+        for column in range(0, width, LANES):
+            total = splat(0)
+            for row in range(first, first + rows):
+                total = total + load(x, row * width + column)
+            store(sums, column, total)
+        for unit in range(len(matrix) - 1):
+            live[np.uintp(count)] = unit
+            count += sums[unit] != 0
+        multiply_add(x[first:], matrix, out[first:], rows, live[:count], floor)
 
 
 @kernel
@@ -87,11 +89,13 @@ def _decode(
     anchored: bool,
     which: Index,
     latents: Real,
+    order: Index,
     given: Real,
     out: Real,
 ) -> None:
     count, ues, pairs = out.shape
-    latent, depth, width = latents.shape[2], hidden.shape[2] - 1, hidden.shape[3]
+    latent, width = latents.shape[2], hidden.shape[3]
+    sums, live = np.empty(width, np.float32), np.empty(width, np.intp)
     x, y, before = zeros(count, width), zeros(count, width), zeros(count, width)
     bias, result, last_bias = zeros(1, width), zeros(count, last.shape[3]), zeros(1, last.shape[3])
     for ue in range(ues):
@@ -104,19 +108,19 @@ def _decode(
             given[ue : ue + 1], first[model, 0, latent:], bias, 1, range(given.shape[1]), -np.inf
         )
         _fill(x, bias[0], x, False)
-        multiply_add(latents[ue], first[model, 0], x, count, range(latent), 0.0)
+        multiply_add(latents[ue][order[ue]], first[model, 0], x, count, range(latent), 0.0)
         for layer in range(hidden.shape[1]):
             _fill(y, hidden[model, layer, -1], before, closes[layer])
-            multiply_add(x, hidden[model, layer], y, count, _live(x, depth), 0.0)
+            _through(x, hidden[model, layer], y, 0.0, sums, live)
             before, x, y = x, y, before
         for k in range(pairs):
             last_bias[0, k] = last[model, 0, -1, k] + anchored * given[ue, k]
         _fill(result, last_bias[0], result, False)
-        multiply_add(x, last[model, 0], result, count, _live(x, depth), -np.inf)
+        _through(x, last[model, 0], result, -np.inf, sums, live)
         for s in range(count):
             norm = np.float32(1e-30)
             for k in range(pairs):
                 norm += result[s, k] * result[s, k]
             scale = np.float32(1) / np.sqrt(norm)
             for k in range(pairs):
-                out[s, ue, k] = result[s, k] * scale
+                out[order[ue, s], ue, k] = result[s, k] * scale

@@ -51,13 +51,8 @@ class OuterLoop(Adapter):
     def _believed_sinr(self, decision: Decision) -> Real:
         """(ue, subband): the mean signal over the mean interference and noise."""
         estimate, v = decision.estimate, decision.precoder
-        v = v if estimate.basis is None else estimate.basis.conj().T @ v
-        if estimate.moment is not None:
-            received = (v.conj() * (estimate.moment @ v)).sum(axis=2).real
-        else:
-            received = power(estimate.principal.conj().swapaxes(0, 1) @ v).swapaxes(0, 1)
-        signal = np.maximum(np.einsum("utu->ut", received), 0)
-        rest = np.maximum(received.sum(axis=2) - signal, 0) + decision.served.noise_power[:, None]
+        signal, rest = estimate.expected_powers(v)
+        rest = rest + decision.served.noise_power[:, None]
         if estimate.moment is None:
             others = np.maximum(1 - power(v).sum(axis=1).T, 0)
             rest = rest + self.leakage * power(estimate.principal).sum(axis=2) * others

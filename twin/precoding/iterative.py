@@ -16,7 +16,8 @@ def start_point(principal: Complex, noise_power: PerUe, weights: PerUe = 1.0) ->
     The powers differ by a few percent, because UEs with equal channels and equal powers sit on
     a saddle point that the iteration cannot leave.
     """
-    taper = 1 - 0.05 / len(principal) * np.arange(len(principal))
+    ues = principal.shape[-2]
+    taper = 1 - 0.05 / ues * np.arange(ues)
     return rzf(principal, noise_power, weights=weights * taper)
 
 
@@ -29,14 +30,14 @@ def wmmse(
     iterations: int = 30,
 ) -> Complex:
     """Maximise the weighted sum rate on a known channel: (ue, antenna) -> (antenna, ue)."""
-    channel = _finite(_checked(channel, "channel", ("ue", "antenna")), "channel")
+    channel = _finite(_checked(channel, "channel", ()), "channel")
     if start is None:
         start = start_point(channel, noise_power, weights)
-    if len(channel) >= channel.shape[1]:
+    if channel.shape[-2] >= channel.shape[-1]:
         return _solve(channel[None], noise_power, weights, start, iterations, 0.0, False)
     # The answer lies in the span of the channels, which is the smaller problem.
-    basis = np.linalg.qr(unit(channel).T)[0]
-    reduced, start = channel @ basis.conj(), basis.conj().T @ start
+    basis = np.linalg.qr(unit(channel).mT)[0]
+    reduced, start = channel @ basis.conj(), basis.conj().mT @ start
     return basis @ _solve(reduced[None], noise_power, weights, start, iterations, 0.0, False)
 
 
@@ -53,17 +54,18 @@ def stochastic_wmmse(
     samples is (sample, ue, antenna) and the result is (antenna, ue). `rho` weighs the pull
     towards the previous step (Li et al., equations 10 to 13).
     """
-    samples = _checked(samples, "samples", ("sample", "ue", "antenna"))
+    samples = _checked(samples, "samples", ("sample",))
     if start is None:
         start = start_point(_finite(principal_components(samples), "samples"), noise_power, weights)
     # Any NaN reaches the result, which is far quicker to check than the samples are.
     return _finite(_solve(samples, noise_power, weights, start, len(samples), rho, True), "samples")
 
 
-def _checked(values: Complex, name: str, axes: tuple[str, ...]) -> Complex:
-    values = np.ascontiguousarray(values, np.complex64)
-    if values.ndim != len(axes) or not values.size:
-        raise ValueError(f"{name} must have axes ({', '.join(axes)}), not shape {values.shape}")
+def _checked(values: Complex, name: str, leading: tuple[str, ...]) -> Complex:
+    values = np.asarray(values, np.complex64)
+    if values.ndim - len(leading) not in (2, 3) or not values.size:
+        axes = ", ".join([*leading, "[subband,] ue", "antenna"])
+        raise ValueError(f"{name} must have axes ({axes}), not shape {values.shape}")
     return values
 
 
@@ -82,20 +84,15 @@ def _solve(
     rho: float,
     remember: bool,
 ) -> Complex:
-    _, ues, antennas = samples.shape
-    if start.shape != (antennas, ues):
-        raise ValueError(f"start must be (antenna, ue) = {antennas, ues}, not {start.shape}")
+    count, *subbands, ues, antennas = samples.shape
+    if start.shape != (wanted := (*subbands, antennas, ues)):
+        raise ValueError(f"start must be (antenna, ue) = {wanted}, not {start.shape}")
     priorities = np.full(ues, weights, np.float64)
     if not all(weight >= 0 for weight in priorities.tolist()):
         raise ValueError(f"weights cannot be negative: {weights}")
     precoder = np.array(start, np.complex64, order="C")
-    iterate(
-        np.ascontiguousarray(samples, np.complex64).view(np.float32),
-        inverse_noise(noise_power, ues),
-        priorities,
-        precoder,
-        steps,
-        float(rho),
-        remember,
-    )
+    scale, samples = inverse_noise(noise_power, ues), samples.reshape(count, -1, ues, antennas)
+    pairs = np.ascontiguousarray(samples.swapaxes(0, 1), np.complex64).view(np.float32)
+    for own, v in zip(pairs, precoder.reshape(-1, antennas, ues), strict=True):
+        iterate(own, scale, priorities, v, steps, float(rho), remember)
     return precoder

@@ -1,12 +1,13 @@
-"""Closed-form precoders, and the SINR that any precoder delivers.
+"""Regularised zero forcing, and the SINR that any precoder delivers.
 
-A channel is (ue, antenna) and a precoder (antenna, ue). Noise powers and weights are one number
-or one for each UE. A UE whose channel is zero gets no power.
+Throughout this package a channel is (ue, antenna) and a precoder (antenna, ue), perhaps after a
+subband axis. Noise powers and weights are one number or one for each UE. A UE whose channel is
+zero gets no power.
 """
 
 import numpy as np
 
-from twin.arrays import Complex, Real, power, unit
+from twin.arrays import Complex, Real, power
 
 PerUe = float | Real
 
@@ -31,41 +32,18 @@ def inverse_noise(noise_power: PerUe, ues: int) -> Real:
 
 def rzf(channel: Complex, noise_power: PerUe, *, weights: PerUe = 1.0) -> Complex:
     """Regularised zero forcing, with the power shared in proportion to the weights."""
-    ues, antennas = channel.shape
-    columns = channel.T * inverse_noise(noise_power, ues)
-    gains = power(columns).sum(axis=0)
+    ues, antennas = channel.shape[-2:]
+    columns = channel.mT * inverse_noise(noise_power, ues)
+    gains = np.vecdot(columns, columns, axis=-2).real[..., None, :]
     shares = (gains > 0) * np.asarray(weights, np.float64)
-    if not shares.any():
-        return np.zeros((antennas, ues), np.complex64)
     # The floor keeps equal channels solvable however small the noise.
-    loading = max(np.count_nonzero(shares), 1e-13 * gains.max())
+    floor = np.maximum(1e-13 * gains.max(axis=-1, keepdims=True), 1)
+    loading = np.maximum((shares > 0).sum(axis=-1, keepdims=True), floor)
     if ues < antennas:
-        directions = columns @ np.linalg.inv(columns.conj().T @ columns + loading * np.eye(ues))
+        directions = columns @ np.linalg.inv(columns.conj().mT @ columns + loading * np.eye(ues))
     else:
-        covariance = columns @ columns.conj().T + loading * np.eye(antennas)
+        covariance = columns @ columns.conj().mT + loading * np.eye(antennas)
         directions = np.linalg.solve(covariance, columns)
-    return (unit(directions, axis=0) * np.sqrt(shares / shares.sum())).astype(np.complex64)
-
-
-def ezf(channel: Complex, noise_power: PerUe, *, weights: PerUe = 1.0) -> Complex:
-    """Eigen zero forcing with weighted water-filling. `channel` holds principal components.
-
-    UEs that water-filling leaves dry are dropped one by one, and need no null. So are those whose
-    nulls are impossible, as with equal channels or more UEs than antennas.
-    """
-    ues, antennas = channel.shape
-    columns = channel.T * inverse_noise(noise_power, ues)
-    norms, weights = power(columns).sum(axis=0), np.full(ues, weights, np.float64)
-    precoder, served = np.zeros((antennas, ues), np.complex64), np.flatnonzero(norms * weights > 0)
-    directions = unit(columns, axis=0)
-    while len(served):
-        own, worth = directions[:, served], weights[served]
-        inverse = np.linalg.inv(own.conj().T @ own + 1e-12 * np.eye(len(served)))
-        floor = inverse.diagonal().real / norms[served]  # one over each UE's gain
-        depth = worth * (1 + floor.sum()) / worth.sum() - floor
-        if len(served) == 1 or (depth.min() > 0 and inverse.real.max() < 1e9):
-            shares = depth / depth.sum() if len(served) > 1 else 1
-            precoder[:, served] = unit(own @ inverse, axis=0) * np.sqrt(shares)
-            break
-        served = np.delete(served, (floor / worth).argmax())
-    return precoder
+    powers = np.vecdot(directions, directions, axis=-2).real[..., None, :]
+    total = shares.sum(axis=-1, keepdims=True)
+    return (directions * np.sqrt(shares / (total * powers + 1e-300))).astype(np.complex64)

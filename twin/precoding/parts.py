@@ -21,18 +21,17 @@ class PerSubband(Precoder):
         ues, subbands, size = estimate.principal.shape
         served = slice(None) if request.active.all() else request.active
         noise, weights = request.noise_power[served] * self.noise_factor, request.weights[served]
+        samples = None if estimate.samples is None else estimate.samples[:, served].swapaxes(1, 2)
+        principal = estimate.principal[served].swapaxes(0, 1)
         precoder = np.zeros((subbands, size, ues), np.complex64)
-        for subband in range(subbands):
-            samples = None if estimate.samples is None else estimate.samples[:, served, subband]
-            principal = estimate.principal[served, subband]
-            precoder[subband][:, served] = self.solve(principal, samples, noise, weights)
+        precoder[..., served] = self.solve(principal, samples, noise, weights)
         return precoder if estimate.basis is None else estimate.basis @ precoder
 
     @abstractmethod
     def solve(
         self, principal: Complex, samples: Complex | None, noise: Real, weights: Real
     ) -> Complex:
-        """(antenna, ue) from (ue, antenna) components and (sample, ue, antenna) draws."""
+        """(subband, antenna, ue) from (subband, ue, antenna) components, and draws of those."""
 
 
 class Ezf(PerSubband):

@@ -1,0 +1,96 @@
+"""Eigen zero forcing, and the dropping of the UEs that it cannot or should not serve."""
+
+import numpy as np
+
+from twin.arrays import Complex, Mask, Real, power, unit
+from twin.jit import kernel
+from twin.precoding.linear import PerUe, inverse_noise
+
+_RIDGE = 1e-12
+_TRUSTED = 1e6  # an update that divides by more than this is the last before a fresh start
+
+
+def ezf(channel: Complex, noise_power: PerUe, *, weights: PerUe = 1.0) -> Complex:
+    """Eigen zero forcing with weighted water-filling. `channel` holds principal components.
+
+    UEs that water-filling leaves dry are dropped one by one, and need no null. So are those whose
+    nulls are impossible, as with equal channels or more UEs than antennas.
+    """
+    if channel.ndim > 2:
+        return np.stack([ezf(each, noise_power, weights=weights) for each in channel])
+    ues, antennas = channel.shape
+    columns = channel.T * inverse_noise(noise_power, ues)
+    norms, weights = power(columns).sum(axis=0), np.full(ues, weights, np.float64)
+    precoder, served = np.zeros((antennas, ues), np.complex64), np.flatnonzero(norms * weights > 0)
+    directions = unit(columns.astype(np.complex128), axis=0)
+    while len(served) > antennas:
+        _, values, rows = np.linalg.svd(directions[:, served], full_matrices=False)
+        basis = rows.T * (values / np.sqrt(values**2 + _RIDGE))
+        served = served[_thin(basis.copy(), (norms * weights)[served], antennas)]
+    while len(served):
+        own, worth = directions[:, served], weights[served]
+        inverse = np.linalg.inv(own.conj().T @ own + _RIDGE * np.eye(len(served)))
+        shares = np.empty(len(served))
+        kept = _fill(inverse, norms[served], worth, shares)
+        if kept.all():
+            precoder[:, served] = unit(own @ inverse, axis=0) * np.sqrt(shares)
+            break
+        served = served[kept]
+    return precoder
+
+
+@kernel
+def _thin(basis: Complex, worth: Real, target: int) -> Mask:
+    """Drop UEs down to `target`, each time the one that the others explain best for its worth.
+
+    `basis` is (ue, k), with orthonormal columns that span the directions' rows.
+    """
+    ues, size = basis.shape
+    kept, shared = np.ones(ues, np.bool_), np.ones(ues)
+    for ue in range(ues):
+        for a in range(size):
+            shared[ue] -= basis[ue, a].real ** 2 + basis[ue, a].imag ** 2
+    for _ in range(ues - target):
+        worst = np.argmax(np.where(kept, np.maximum(shared, _RIDGE) / worth, -1.0))
+        kept[worst] = False
+        if shared[worst] < 1 / _TRUSTED:
+            break
+        root = np.sqrt(shared[worst])
+        for ue in np.flatnonzero(kept):
+            overlap = 0j
+            for a in range(size):
+                overlap += basis[ue, a] * basis[worst, a].conjugate()
+            shared[ue] -= (overlap.real**2 + overlap.imag**2) / shared[worst]
+            overlap *= 1 / (root * (1 + root))
+            for a in range(size):
+                basis[ue, a] += overlap * basis[worst, a]
+    return kept
+
+
+@kernel
+def _fill(inverse: Complex, norms: Real, weights: Real, shares: Real) -> Mask:
+    """Water-fill, dropping the dearest UE until none is dry. `inverse` is the Gram matrix's.
+
+    If all are kept, `shares` holds their powers and `inverse` is unchanged.
+    """
+    left = np.arange(len(norms))
+    while len(left) > 1:
+        costs = np.array([inverse[ue, ue].real for ue in left])
+        floor, worth = costs / norms[left], weights[left]  # the floor is one over the gain
+        depth = worth * (1 + floor.sum()) / worth.sum() - floor
+        if depth.min() > 0 and costs.max() < 1e9:
+            shares[: len(left)] = depth / depth.sum()
+            break
+        worst = left[np.argmax(floor / worth)]
+        left = left[left != worst]
+        if costs.max() > _TRUSTED:
+            break
+        for a in left:
+            factor = inverse[a, worst] / inverse[worst, worst].real
+            for b in range(len(norms)):
+                inverse[a, b] -= factor * inverse[worst, b]
+    if len(left) == 1:
+        shares[0] = 1
+    kept = np.zeros(len(norms), np.bool_)
+    kept[left] = True
+    return kept
