@@ -32,7 +32,7 @@ def write_run(path, rates, events=(), one_drop=False):
                 piece = values[first : first + size]
                 log.columns["rate"][: len(piece)], log.columns["present"][:] = piece, True
                 log.columns["angle_deg"][: len(piece)] = np.minimum(10 * piece, 90)
-                log.end_slot(first + len(piece) - 1, last=True)
+                log.close(first + len(piece))
     point = PointRecord(
         values={},
         world="w",

@@ -253,8 +253,11 @@ def test_type2_in_the_first_rounds_only_gives_one_job(simulate):
     assert bits[:15].min() > 40 and (bits[15:] == 10).all()
 
 
-def test_a_diverged_model_is_logged_and_not_deployed(simulate):
-    run = simulate({"policies": {"p": TINY_ONLINE}, "policies.p.belief.learning_rate": 1e6})
+@pytest.mark.parametrize(("epochs", "learning_rate"), [(2, 1e6), (1, 10), (2, 3)])
+def test_a_diverged_model_is_logged_and_not_deployed(simulate, epochs, learning_rate):
+    """Its losses show NaN, or only its last step went wrong, or it got worse and stayed finite."""
+    belief = TINY_ONLINE["belief"] | {"epochs": epochs, "learning_rate": learning_rate}
+    run = simulate({"policies": {"p": TINY_ONLINE | {"belief": belief}}})
     assert len(run.training) == 8 and not run.training["deployed"].any()
     assert set(run.events["kind"]) == {"training", "diverged"}
     assert (run.slots["model_version"] == 0).all()

@@ -17,6 +17,10 @@ class RunError(RuntimeError):
     """Some units of a run failed. The others finished and are in the run folder."""
 
 
+class WriteError(OSError):
+    """A file could not be written, as on a full disk. What was there before is unchanged."""
+
+
 @contextmanager
 def within(prefix: str, joint: str = ".") -> Iterator[None]:
     """Put the enclosing key, or the file's name, before each line of an `InputError`."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -10,19 +11,34 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from twin.errors import InputError
+from twin.errors import InputError, WriteError
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Make a file's folder, and name the file in whatever the system then refuses."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield
+    except WriteError:
+        raise
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else error
+        raise WriteError(f"cannot write {path}: {cause}") from None
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A hidden path to write to, which is renamed to `path` if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    """A hidden path to write to, which is renamed to `path` once all of it is on the disk."""
     draft = path.with_name(f".draft-{uuid.uuid4().hex}{path.suffix}")
-    try:
-        yield draft
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with writing(path):
+        try:
+            yield draft
+            with draft.open("r+b") as file:
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 def check_room(path: Path, size: int) -> None:

@@ -162,10 +162,12 @@ class Fit:
     version: int = 1
     kl: float | None = None
     """The last epoch's KL term, in nats. Near zero, the latent variable is unused."""
+    diverged: bool = False
+    """Whether it went wrong in a way that its losses may not show."""
 
     @property
     def usable(self) -> bool:
-        return bool(np.isfinite(self.losses).all())
+        return not self.diverged and bool(np.isfinite(self.losses).all())
 
 
 @dataclass

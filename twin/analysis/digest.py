@@ -104,7 +104,7 @@ def digest_unit(paths: Sequence[Path], slots: int, ues: int, label: str) -> Dige
             angles[low + k] += np.bincount(piece.ravel(), minlength=nowhere + 1)
         first = last
     if first < slots:
-        raise InputError(f"{label} has {first} of its {slots} slots; part files are missing")
+        raise InputError(f"{label} has {first} of its {slots} slots; run it again to redo them")
     totals = Totals(
         np.diff(edges).astype(float),
         rates,

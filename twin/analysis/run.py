@@ -1,5 +1,6 @@
 """A run folder, opened for analysis."""
 
+import warnings
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from twin.logs.folder import RunFolder
 
 
 class Run:
-    """The tables are read when first asked for, and include the rows of unfinished units."""
+    """The tables are read when first asked for, and warn if they hold unfinished units."""
 
     def __init__(self, path: str | Path) -> None:
         self.folder = RunFolder(path)
@@ -36,22 +37,27 @@ class Run:
     @cached_property
     def slots(self) -> pd.DataFrame:
         """A row for each policy, seed, slot and UE."""
-        return pd.read_parquet(self.path / "slots")
+        return self._read("slots")
 
     @cached_property
     def training(self) -> pd.DataFrame:
         """A row for each model that a job trained."""
-        return pd.read_parquet(self.path / "training")
+        return self._read("training")
 
     @cached_property
     def events(self) -> pd.DataFrame:
         """A row for each scripted event, training job and swap."""
-        return pd.read_parquet(self.path / "events")
+        return self._read("events")
 
     @cached_property
     def packets(self) -> pd.DataFrame:
         """A row for each packet that arrived."""
-        return pd.read_parquet(self.path / "packets")
+        return self._read("packets")
+
+    def _read(self, dataset: str) -> pd.DataFrame:
+        if not self.finished:
+            warnings.warn(f"{self!r} is partial, and so are its {dataset}", stacklevel=4)
+        return pd.read_parquet(self.path / dataset)
 
     def summary(self) -> pd.DataFrame:
         """A row for each policy (and swept point), over the finished units."""

@@ -66,7 +66,7 @@ class OfflineCvae(Cvae, Simulated):
         rng = stream("offline training", self.seed)
         (trained,) = learning.train(architecture, self, [examples], [rng], device=self.device)
         fit = Fit(None, len(examples), trained.steps, trained.losses, kl=trained.kl)
-        if not fit.usable:
+        if trained.diverged or not fit.usable:
             raise PartError(f"offline training diverged at learning_rate = {self.learning_rate:g}")
         return Model({"shared": trained.weights}, self._facts(architecture) | {"fit": asdict(fit)})
 

@@ -113,6 +113,7 @@ class OnlineCvae(Cvae, NoisyCodeword):
                     result.losses,
                     int(self._versions[ue]) + 1,
                     result.kl,
+                    result.diverged,
                 )
             )
             if fits[-1].usable:

@@ -316,3 +316,5 @@ def main() -> None:
     except (InputError, PartError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except MemoryError as error:
+        sys.exit(f"error: out of memory. {error}")

@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 
 from twin.api.running import carry_out, failures
+from twin.errors import WriteError
 from twin.scenario.study import Study
 
 
@@ -37,6 +38,10 @@ def run_and_show(
     except KeyboardInterrupt:
         print("Interrupted. The same command resumes the run.", file=sys.stderr)
         raise
+    except WriteError as error:
+        raise WriteError(
+            f"{error}. Finished units are kept, and the same command resumes"
+        ) from None
     finally:
         if bar.live.is_started:
             bar.stop()

@@ -151,7 +151,7 @@ class Vae(Trained, Schooling):
         tracks, rng = self._tracks(), stream("estimator training", self.seed)
         network = estimation.MarkovVae.untrained(self._design(), rng, self.device)
         fit = Fit(None, len(tracks), self.steps, network.fit(tracks, self, rng))
-        if not fit.usable:
+        if not (fit.usable and fit.losses[-1] < 10 * abs(fit.losses[0])):
             raise PartError(
                 f"the estimator's training diverged at learning_rate = {self.learning_rate:g}"
             )

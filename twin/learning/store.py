@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from twin.errors import InputError
-from twin.files import replacing
+from twin.files import replacing, writing
 from twin.learning.architecture import Weights
 
 FORMAT_VERSION = 1
@@ -79,8 +79,9 @@ def cached(name: str, folders: Sequence[Path], make: Callable[[], Model]) -> Mod
     if not folders:
         return make()
     path = folders[0] / f"{name}.safetensors"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_name(f".{name}.lock")):
+    with writing(path):
+        lock = FileLock(path.with_name(f".{name}.lock")).acquire()
+    with lock:
         try:
             return Model.load(path)
         except InputError:

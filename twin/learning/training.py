@@ -1,5 +1,6 @@
 """Training many CVAEs at once, as batched products. Activations are (network, feature, example)."""
 
+import copy
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from torch.optim.adam import adam
 from twin.learning.architecture import NORM_EPSILON, Architecture, Examples, Layer, Recipe, Weights
 
 _STATISTICS_EXAMPLES = 4096
+_MOST_RISE = 0.1  # of the loss, in which 1 is the worst mismatch
 
 
 @dataclass
@@ -24,6 +26,8 @@ class Trained:
     losses: list[float]
     kl: float
     steps: int
+    diverged: bool
+    """Whether it ended with weights that are not finite, or far worse than it began."""
 
 
 def train(
@@ -77,7 +81,7 @@ class _Stack:
         self, recipe: Recipe, steps: int, data: Sequence[tuple[np.ndarray, np.random.Generator]]
     ) -> list[Trained]:
         learned = [array for array in self._arrays.values() if array.requires_grad]
-        optimiser = Adam(learned)
+        optimiser, before = Adam(learned), copy.deepcopy(self)
         history = torch.zeros(recipe.epochs, 2, self._count, device=self._device)
         for epoch in range(recipe.epochs):
             drops = sum(10 * epoch >= tenths * recipe.epochs for tenths in (3, 7))
@@ -91,16 +95,15 @@ class _Stack:
         # A running mean would still be far off after a short job, so measure the statistics anew.
         with torch.no_grad():
             size = min(steps * recipe.batch, _STATISTICS_EXAMPLES)
-            self._terms(self._shuffled(data, 1, size)[0], measure=True)
-        return [
-            Trained(
-                self._weights(k),
-                history[:, 0, k].tolist(),
-                float(history[-1, 1, k]),
-                steps * recipe.epochs,
-            )
-            for k in range(self._count)
-        ]
+            batch = self._shuffled(data, 1, size)[0]
+            first, last = (stack._terms(batch, measure=True) for stack in (before, self))
+            rises = (last[0] - first[0] + recipe.kl_weight * (last[1] - first[1])).tolist()
+        results = []
+        for k, rise in enumerate(rises):
+            weights, (losses, kls) = self._weights(k), history[..., k].T.tolist()
+            sound = rise < _MOST_RISE and all(np.isfinite(a).all() for a in weights.values())
+            results.append(Trained(weights, losses, kls[-1], steps * recipe.epochs, not sound))
+        return results
 
     def _shuffled(
         self, data: Sequence[tuple[np.ndarray, np.random.Generator]], steps: int, batch: int

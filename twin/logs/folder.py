@@ -4,8 +4,8 @@ import json
 import os
 import tomllib
 from collections import defaultdict
-from collections.abc import Container, Iterator
-from contextlib import contextmanager
+from collections.abc import Container, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -101,6 +101,14 @@ class RunFolder:
                 found[name.rpartition("-")[0]].append(folder / name)
         return found
 
+    def row_counts(self, unit_ids: Iterable[str]) -> dict[str, int]:
+        """How many readable rows of `slots` each unit has."""
+        parts, counts = self.parts("slots"), dict.fromkeys(unit_ids, 0)
+        for unit_id in counts:
+            with suppress(OSError, pa.ArrowException):
+                counts[unit_id] = sum(pq.read_metadata(path).num_rows for path in parts[unit_id])
+        return counts
+
     def keep_only(self, unit_ids: set[str], inputs: Container[str]) -> None:
         """Delete every other unit's rows and models, unless the next run reads such a model."""
         for dataset in DATASETS:
@@ -110,5 +118,5 @@ class RunFolder:
         for path in self.models.glob("*-online-*.safetensors"):
             if path.name.partition("-online-")[0] not in unit_ids and str(path) not in inputs:
                 path.unlink()
-        for path in self.path.glob("*/.draft-*"):
+        for path in [*self.path.glob(".draft-*"), *self.path.glob("*/.draft-*")]:
             path.unlink()

@@ -49,10 +49,14 @@ class UnitLog:
         time_s = None if slot is None else slot * self._slot_ms / 1000
         self._rows[dataset].append({**self._constants, "slot": slot, "time_s": time_s, **values})
 
-    def end_slot(self, slot: int, last: bool) -> None:
-        count = self.row(slot) + 1
-        if count == self._size or last:
-            self._flush(count)
+    def end_slot(self, slot: int) -> None:
+        """Write the part, if this slot fills it."""
+        if self.row(slot) + 1 == self._size:
+            self._flush(self._size)
+
+    def close(self, slots: int) -> None:
+        """Write the last part, which shows the unit to be whole: call it after all else."""
+        self._flush(self.row(slots))
 
     def _clear(self) -> None:
         self._rows: dict[str, list[dict[str, Any]]] = {name: [] for name in self._schemas}

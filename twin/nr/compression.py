@@ -4,6 +4,8 @@ A matrix has a row for each of the 2 L beams, which holds the real parts and the
 parts of its precoders or taps, each padded to whole vectors.
 """
 
+from typing import Any
+
 import numpy as np
 
 from twin.arrays import Complex, Index, Real
@@ -190,7 +192,7 @@ def _choose_taps(spectrum: Real, window: int, rows: Real, order: Index, taps: In
 
 
 @inline
-def _fill_window(energy: Real, order: Index, first: int, window: int, taps: Index) -> float:
+def _fill_window(energy: Real, order: Index, first: int, window: int, taps: Index) -> Any:
     """List the strongest taps of a window that holds tap 0; return the others' energy."""
     total, filled = np.float32(0), 0
     for tap in order:

@@ -43,7 +43,7 @@ class EnhancedType2(BeamCombination):
         self.most_coefficients = ceil(Fraction(beta * 2 * beams * self.taps, 4))
         self._windowed = precoders > _WINDOWED_ABOVE
         self._choices = 2 * self.taps if self._windowed else precoders
-        self._dft = np.exp(
+        self._dft: Complex = np.exp(
             2j * np.pi * np.outer(np.arange(precoders), np.arange(precoders)) / precoders
         )
         self._transforms = transform(self._dft.conj() / precoders), transform(self._dft)

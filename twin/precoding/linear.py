@@ -34,7 +34,7 @@ def rzf(channel: Complex, noise_power: PerUe, *, weights: PerUe = 1.0) -> Comple
     """Regularised zero forcing, with the power shared in proportion to the weights."""
     ues, antennas = channel.shape[-2:]
     columns = channel.mT * inverse_noise(noise_power, ues)
-    gains = np.vecdot(columns, columns, axis=-2).real[..., None, :]
+    gains = power(columns).sum(axis=-2, keepdims=True)
     shares = (gains > 0) * np.asarray(weights, np.float64)
     # The floor keeps equal channels solvable however small the noise.
     floor = np.maximum(1e-13 * gains.max(axis=-1, keepdims=True), 1)
@@ -44,6 +44,6 @@ def rzf(channel: Complex, noise_power: PerUe, *, weights: PerUe = 1.0) -> Comple
     else:
         covariance = columns @ columns.conj().mT + loading * np.eye(antennas)
         directions = np.linalg.solve(covariance, columns)
-    powers = np.vecdot(directions, directions, axis=-2).real[..., None, :]
+    powers = power(directions).sum(axis=-2, keepdims=True)
     total = shares.sum(axis=-1, keepdims=True)
     return (directions * np.sqrt(shares / (total * powers + 1e-300))).astype(np.complex64)

@@ -56,7 +56,9 @@ def _thin(basis: Complex, worth: Real, target: int) -> Mask:
         if shared[worst] < 1 / _TRUSTED:
             break
         root = np.sqrt(shared[worst])
-        for ue in np.flatnonzero(kept):
+        for ue in range(ues):
+            if not kept[ue]:
+                continue
             overlap = 0j
             for a in range(size):
                 overlap += basis[ue, a] * basis[worst, a].conjugate()

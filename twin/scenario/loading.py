@@ -8,12 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from twin.errors import InputError, suggest
 from twin.files import is_path_key, read_text
 from twin.scenario.presets import PRESETS
 
 Source = str | Path | Mapping[str, Any]
 Key = tuple[str, ...]
+_LONGEST_LIST = 1_000_000
 
 
 def bundled() -> dict[str, Path]:
@@ -122,6 +125,10 @@ def _normalised(value: Any, key: Key, folder: Path) -> Any:
                 )
             table[step] = _normalised(item, (*key, step), folder)
         return table
+    if isinstance(value, list | tuple | range | np.ndarray):
+        count = value.size if isinstance(value, np.ndarray) else len(value)
+        if count > _LONGEST_LIST:
+            raise InputError(f"{'.'.join(key)}: has {count} values; the limit is {_LONGEST_LIST}")
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, list | tuple | range):

@@ -13,6 +13,7 @@ from twin.learning.architecture import check_device
 from twin.mac.settings import LINK_COLUMNS, Link, Traffic
 from twin.nr.feedback import Feedback
 from twin.nr.pilots import pilot_matrix
+from twin.scenario.memory import check_memory
 from twin.scenario.policy import Policy
 from twin.scenario.presets import PRESETS
 
@@ -58,6 +59,8 @@ class Scenario(World):
             pilots = pilot_matrix(policy.own_cell(scenario.cell))
             with within(f"policies.{name}"):
                 _fit_policy(policy, scenario, pilots)
+            with within(f"policies.{name}", ": "):
+                check_memory(policy, scenario, scenario.feedback)
         return scenario
 
     def own_columns(self) -> dict[str, str]:

@@ -169,10 +169,11 @@ def _check_size(axes: dict[Key, list[Any]], listed: list[Any] | None, base: Docu
         raise InputError(f"sweep.seeds: must be a count or a list of seeds; found {listed}")
     seeds, policies = len(listed or ()) or base.tables.get("seeds", 1), base.tables.get("policies")
     if isinstance(seeds, int) and isinstance(policies, dict):
-        units = math.prod(map(len, axes.values())) * seeds * len(policies)
-        if units > MOST_UNITS:
+        points = math.prod(map(len, axes.values()))
+        if points * seeds * len(policies) > MOST_UNITS:
             raise InputError(
-                f"seeds: points x seeds x policies is {units}; the limit is {MOST_UNITS}"
+                f"{'sweep' if axes else 'seeds'}: {points:,} points x {seeds:,} seeds x "
+                f"{len(policies)} policies is past the limit of {MOST_UNITS:,} units"
             )
 
 

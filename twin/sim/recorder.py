@@ -64,7 +64,8 @@ class Recorder:
                     log.columns[name][row] = values
                 if slot == slots - 1:
                     transport.finish()
-            log.end_slot(slot, last=slot == slots - 1)
+            if slot < slots - 1:
+                log.end_slot(slot)
 
     def _score(self, slot: int, row: int, decision: Decision) -> Real:
         columns, channel = self._log.columns, self._air.channel

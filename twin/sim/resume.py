@@ -45,7 +45,10 @@ def plan_manifest(
         {id(p): k for k, p in enumerate(study.points)},
     )
     number, records = max((int(record.id.partition("-")[0]) for record in before), default=0), {}
+    # The files decide, since a kill or a full disk may come between them and the manifest.
+    rows = folder.row_counts(record.id for record in kept.values())
     for key, unit in units.items():
+        world = unit.point.scenario
         number += key not in kept
         records[key] = UnitRecord(
             id=kept[key].id if key in kept else f"{number:05d}-{key[:8]}",
@@ -55,7 +58,7 @@ def plan_manifest(
             belief=PARTS["belief"].document(unit.policy.belief)["kind"],
             seed=unit.seed,
             point=places[id(unit.point)],
-            finished=key in kept and kept[key].finished,
+            finished=key in kept and rows[kept[key].id] == world.slots * world.ues.count,
         )
     manifest = Manifest(
         name=study.document.name,

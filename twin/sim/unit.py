@@ -53,6 +53,7 @@ class Task:
         label = re.sub(r"[^\w-]", "_", unit.name, flags=re.ASCII)
         path = self.folder.models / f"{self.id}-online-{label}-seed{unit.seed}.safetensors"
         policy.belief.save(path, origin(scenario, unit.seed))
+        log.close(scenario.slots)
 
 
 def started(

@@ -4,6 +4,7 @@ Each way yields (task, error) as tasks end, with an error of None for one that f
 """
 
 import os
+import signal
 import sys
 import threading
 import time
@@ -15,7 +16,7 @@ from typing import Any, Protocol
 
 import cloudpickle
 
-from twin.errors import InputError, PartError
+from twin.errors import InputError, PartError, WriteError
 
 
 class Runnable(Protocol):
@@ -39,8 +40,12 @@ def in_this_process(tasks: Sequence[Runnable]) -> Outcomes:
 def _attempt(task: Runnable) -> str | None:
     try:
         task.run()
+    except WriteError:
+        raise  # no other unit would fare better
     except (InputError, PartError) as error:
         return str(error)
+    except MemoryError as error:
+        return f"it ran out of memory; use fewer jobs, UEs, subbands or samples ({error})"
     except Exception as error:  # a plug-in may raise anything, and the other units must go on
         # SimPy raises a copy, and the original has the traceback that leads to the fault.
         first = error.__cause__ if type(error.__cause__) is type(error) else error
@@ -62,6 +67,7 @@ def _end_with_parent(parent: int) -> None:
             time.sleep(0.1)
         os._exit(1)
 
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     threading.Thread(target=watch, daemon=True).start()
 
 
@@ -107,6 +113,8 @@ def in_local_workers(tasks: Sequence[Runnable], folders: Sequence[str], jobs: in
 def _outcome(future: Any) -> str | None:
     try:
         return future.result()
+    except WriteError:
+        raise
     except Exception as error:  # whatever a pool or a cluster raises about a lost worker
         return f"its worker died or could not load it: {type(error).__name__}: {error}"
 

@@ -46,6 +46,11 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except InputError:
         raise
+    except MemoryError:
+        raise InputError(
+            f"channel.path: {path} announces more than fits in memory; if it is not damaged, save "
+            "it as .npy, HDF5 or MATLAB -v7.3, which are streamed"
+        ) from None
     except (*damaged, OSError, MatReadError, zipfile.BadZipFile, zlib.error) as error:
         cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
         raise InputError(f"channel.path: cannot read {path}: {cause}") from None
@@ -119,6 +124,8 @@ def _npz(path: Path) -> Iterator[tuple[str, Stored]]:
                 continue
             with archive.open(member) as file:
                 shape, _, dtype = _npy_header(file)
+            if math.prod(shape) * dtype.itemsize > member.file_size and dtype.kind in "cfiu":
+                raise EOFError(f"the header of {name} announces shape {shape}")
             if dtype.kind in "cfiu":
                 yield name, Stored(shape, dtype.kind == "c", partial(read, name, math.prod(shape)))
 
@@ -150,7 +157,9 @@ def _mat(path: Path) -> Iterator[tuple[str, Stored]]:
 def _hdf5(path: Path) -> Iterator[tuple[str, Stored]]:
     import h5py
 
-    def read(name: str, order: int, selection: Selection) -> np.ndarray:
+    def read(name: str, order: int, whole: bool, selection: Selection) -> np.ndarray:
+        if not whole:  # HDF5 would hand out zeros for the rest
+            raise EOFError(f"only part of {name} was ever written")
         with h5py.File(path, "r") as file:
             values = file[name][selection[::order]]
         if values.dtype.names:
@@ -169,8 +178,17 @@ def _hdf5(path: Path) -> Iterator[tuple[str, Stored]]:
                 from_matlab = "MATLAB_class" in dataset.attrs or path.suffix.lower() == ".mat"
                 order = -1 if from_matlab else 1  # MATLAB stores its axes in reverse
                 is_complex = paired or dataset.dtype.kind == "c"
-                reader = partial(read, name, order)
+                reader = partial(read, name, order, _is_written(dataset))
                 yield name, Stored(dataset.shape[::order], is_complex, reader, from_matlab)
+
+
+def _is_written(dataset: Any) -> bool:
+    if dataset.is_virtual or dataset.external:
+        return True
+    if dataset.chunks is None:
+        return dataset.id.get_storage_size() > 0
+    chunks = (-(-size // step) for size, step in zip(dataset.shape, dataset.chunks, strict=True))
+    return dataset.id.get_num_chunks() >= math.prod(chunks)
 
 
 _FORMATS = {".npy": _npy, ".npz": _npz, ".mat": _mat, ".h5": _hdf5, ".hdf5": _hdf5}

@@ -15,6 +15,7 @@ from twin.errors import InputError
 _KEPT = ("slot", "ue", "subband", "antenna")
 _REAL_NAMES = {"real": "imag", "re": "im", "r": "i"}
 _READ_AT_ONCE = 2**21
+_LARGEST_SLOT = 2**28
 
 
 class TraceReader:
@@ -147,6 +148,15 @@ class TraceReader:
                 "channel.axes",
                 f"{self._name} reads as ({reading_as}), with more UEs than slots; "
                 f"set channel.axes to {self._axes} if that is right, or else to the true order",
+            )
+        read_whole = (
+            size for axis, size in sizes.items() if axis not in ("slot", *settings.select)
+        )
+        if math.prod(read_whole) > _LARGEST_SLOT:
+            raise self._problem(
+                "channel.axes",
+                f"{self._name} reads as ({reading_as}), past the limit of {_LARGEST_SLOT} values "
+                "in one slot",
             )
         for axis in "rx", "bs", "batch":
             if sizes.get(axis, 1) > 1 and axis not in settings.select:
