@@ -6,10 +6,12 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-NAMES = ["solver", "runs", "channel", "codebooks", "sampling", "training", "commands"]
+from benchmarks.measure import ONE_THREAD
+
+NAMES = ["solver", "runs", "channel", "codebooks", "sampling", "training", "commands", "peak"]
 
 if __name__ == "__main__":
-    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
+    os.environ.update(ONE_THREAD)
     print("| work | twin | baseline | ratio | target |\n|---|---|---|---|---|")
     for name in sys.argv[1:] or NAMES:
         with tempfile.TemporaryDirectory() as scratch:

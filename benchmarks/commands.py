@@ -13,17 +13,11 @@ for batch in ds.dataset(sys.argv[1]).to_batches(columns=sys.argv[2:]): pass
 
 
 def rows(scratch):
-    check_s, torch_s = (
-        min(process(*args)[0] for _ in range(3))
-        for args in (("-m", "twin", "check", "paper"), ("-c", "import torch"))
-    )
-    yield Row(
-        "`twin check paper`",
-        f"{check_s:.2f} s",
-        f"`import torch`, {torch_s:.2f} s",
-        torch_s / check_s,
-        "≥ 2",
-    )
+    torch_s = min(process("-c", "import torch")[0] for _ in range(5))
+    for command in "--help", "check paper":
+        own_s = min(twin(*command.split())[0] for _ in range(5))
+        baseline = f"`import torch`, {torch_s:.2f} s"
+        yield Row(f"`twin {command}`", f"{own_s:.2f} s", baseline, torch_s / own_s, "≥ 2")
 
     sweep = (
         "sweep",

@@ -71,9 +71,13 @@ class Bench:
 
     def disturb(self, send):
         """Returns the exit code, what was printed, and the seconds until no process was left."""
-        self.clear()
-        process = self.start(self.rng.choice([1, 2, 2]))
-        time.sleep(self.rng.uniform(0, self.run_s))
+        while True:
+            self.clear()
+            process = self.start(self.rng.choice([1, 2, 2]))
+            time.sleep(self.rng.uniform(0, self.run_s))
+            if process.poll() is None:
+                break
+            process.communicate()
         start = time.monotonic()
         with suppress(ProcessLookupError):
             send(process.pid)

@@ -5,6 +5,8 @@ import sys
 import time
 from dataclasses import dataclass
 
+ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+
 
 @dataclass
 class Row:

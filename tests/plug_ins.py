@@ -104,6 +104,8 @@ class Fragile(Everyone):
                 Path(self.marker).touch()
             if self.fault == "kill":
                 os.kill(os.getpid(), signal.SIGKILL)
+            if self.fault == "allocate":
+                np.empty(2**60, np.uint8)
             raise ZeroDivisionError("a bug in the plug-in")
         return request
 

@@ -200,7 +200,8 @@ def test_after_a_kill_the_written_slots_load_and_the_run_resumes(tmp_path, simul
         not killed.finished
         and not json.loads((tmp_path / "out/manifest.json").read_text())["finished"]
     )
-    assert 0 < len(killed.slots) < 160_000
+    with pytest.warns(UserWarning, match="partial"):
+        assert 0 < len(killed.slots) < 160_000
     result = cli("run", "long.toml", "--out", "out")
     assert "type1-wmmse" in result.stdout and "Median angle" in result.stdout
     assert twin.load("out").finished

@@ -38,7 +38,11 @@ def test_a_sound_plug_in_passes_the_check(plug_in):
 
 @pytest.mark.parametrize("kind", ["scheduler", "precoder", "estimator"])
 def test_the_built_in_parts_pass_the_check(kind):
-    assert all(twin.testing.check(cls) is None for cls in PARTS[kind].built_in.values())
+    for cls in PARTS[kind].built_in.values():
+        brief = {"points": 500, "drops": 2, "steps": 20}
+        assert (
+            twin.testing.check(cls(**{k: brief[k] for k in brief if k in cls.model_fields})) is None
+        )
 
 
 @pytest.mark.parametrize(

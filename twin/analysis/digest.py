@@ -71,7 +71,9 @@ def read_columns(path: Path, columns: Sequence[str] | None) -> pa.Table:
         with pq.ParquetFile(path, pre_buffer=False) as file:
             return file.read(columns, use_threads=False)
     except (OSError, pa.ArrowException) as error:
-        raise InputError(f"{path} is damaged ({error}); run again with --overwrite") from None
+        raise InputError(
+            f"{path} is damaged ({error}); run it again, with --overwrite if it stays so"
+        ) from None
 
 
 def digest_unit(paths: Sequence[Path], slots: int, ues: int, label: str) -> Digest:

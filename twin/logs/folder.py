@@ -5,7 +5,7 @@ import os
 import tomllib
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -105,8 +105,11 @@ class RunFolder:
         """How many readable rows of `slots` each unit has."""
         parts, counts = self.parts("slots"), dict.fromkeys(unit_ids, 0)
         for unit_id in counts:
-            with suppress(OSError, pa.ArrowException):
+            try:
                 counts[unit_id] = sum(pq.read_metadata(path).num_rows for path in parts[unit_id])
+            except (OSError, pa.ArrowException) as error:
+                if getattr(error, "errno", None):  # the system's trouble, and not the file's
+                    raise
         return counts
 
     def keep_only(self, unit_ids: set[str], inputs: Container[str]) -> None:
