@@ -1,10 +1,22 @@
-"""Scenarios that mix all the features."""
+"""Scenarios that mix all the features, take each key to its limits, or garble it."""
+
+import io
+import re
+import sys
+from contextlib import redirect_stderr
+from unittest.mock import patch as patched
 
 import numpy as np
-from hypothesis import given, settings
+import pytest
+import tomli_w
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from tests.conftest import TINY_OFFLINE, TINY_ONLINE, simulate_into
+import twin
+from tests.conftest import SMALL, TINY_OFFLINE, TINY_ONLINE, simulate_into
+from tests.every_key import every_key, extremes
+from twin.cli.main import main
+from twin.scenario.loading import bundled
 from twin.scenario.policy import PARTS
 from twin.scenario.presets import PRESETS
 
@@ -86,5 +98,85 @@ def test_any_valid_scenario_runs_with_finite_rates_within_the_power_limit(
     run = simulate_into(
         tmp_path_factory.mktemp("any"), world | channel | {"policies": {"p": policy}}
     )
+    check_rates(run)
+
+
+def check_rates(run):
     assert np.isfinite(run.slots["rate"]).all() and np.isfinite(run.summary()["sum_rate"]).all()
     assert run.slots.groupby("slot")["power"].sum().max() < 1.0001
+
+
+KEYS = every_key()
+# At their greatest, these only make a run long or its training diverge.
+COSTLY = re.compile(
+    r"^(slots|seeds)$|count|estimator$|belief$|points|drops|steps|epochs|batch|width|learning_rate"
+)
+EXTREMES = [
+    overrides | {key: value}
+    for key, alternatives, overrides in KEYS
+    for value in extremes(alternatives)
+    if not (COSTLY.search(key) and value not in (1, 2))
+]
+
+
+@settings(max_examples=100)
+@given(overrides=one_of(EXTREMES))
+def test_a_key_at_its_limit_runs_or_is_refused_for_a_cause(tmp_path_factory, overrides):
+    try:
+        run = simulate_into(tmp_path_factory.mktemp("limit"), overrides)
+    except twin.InputError as error:
+        assert re.match(r"scenario: [\w.-]+: .{10}", str(error))
+    else:
+        check_rates(run)
+
+
+ATOMS = st.one_of(
+    st.booleans(),
+    st.integers(-(2**63), 2**63 - 1),
+    st.floats(),
+    st.text(max_size=5),
+    st.dates(),
+    one_of([0, -1, 1, 0.5, "", "uma", "a:b", "cuda", "~$a.csv", "\0"]),
+)
+NAMES = one_of(["kind", "model", "preset", "count", "slots", "path", "cell", "channel", "x"])
+JUNK = st.recursive(
+    ATOMS,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(NAMES, inner, max_size=2),
+    max_leaves=4,
+)
+
+
+@settings(max_examples=1000)
+@given(key=one_of(KEYS), value=JUNK, swept=st.booleans())
+@example(key=("ues.track_path", [], {}), value="~$a.csv", swept=False)
+@example(key=("ues.track_path", [], {}), value="\0", swept=False)
+def test_any_value_for_any_key_is_accepted_or_is_bad_input(key, value, swept):
+    name, _, overrides = key
+    try:
+        study = twin.check(
+            SMALL, overrides | ({"sweep": {name: value}} if swept else {name: value})
+        )
+    except twin.InputError as error:
+        assert len(str(error)) > 20
+    else:
+        assert tomli_w.dumps(study.resolved()) and study.units()[0].key
+
+
+@settings(max_examples=200)
+@given(
+    name=one_of(sorted(bundled())),
+    place=st.floats(0, 1),
+    patch=st.binary(max_size=3),
+    cut=st.booleans(),
+)
+def test_a_garbled_file_exits_0_or_2_with_a_cause(tmp_path_factory, name, place, patch, cut):
+    text, path = bundled()[name].read_bytes(), tmp_path_factory.getbasetemp() / "garbled.toml"
+    at = int(place * len(text))
+    path.write_bytes(text[:at] + patch + (b"" if cut else text[at + 1 :]))
+    with (
+        patched.object(sys, "argv", ["twin", "check", str(path)]),
+        redirect_stderr(io.StringIO()) as printed,
+        pytest.raises(SystemExit) as stop,
+    ):
+        main()
+    assert stop.value.code == (2 if printed.getvalue().startswith(f"error: {path}") else 0)

@@ -41,6 +41,13 @@ def replacing(path: Path) -> Iterator[Path]:
             draft.unlink(missing_ok=True)
 
 
+def user_path(typed: str | Path) -> Path:
+    """A path as typed. ~ is the home folder, and ~name stays as it is if there is no such user."""
+    if "\0" in os.fspath(typed):
+        raise InputError(f"the path {str(typed)!r} holds a null character")
+    return Path(os.path.expanduser(typed))  # noqa: PTH111
+
+
 def check_room(path: Path, size: int) -> None:
     """Refuse a file that the disk cannot hold, before any of it is made."""
     folder = next(parent for parent in path.absolute().parents if parent.exists())

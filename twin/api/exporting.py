@@ -12,7 +12,7 @@ import numpy as np
 from twin import nr
 from twin.channel.world import Playback
 from twin.errors import InputError
-from twin.files import check_room, replacing
+from twin.files import check_room, replacing, user_path
 from twin.learning.dataset import joined, reported_channels
 from twin.nr.pilots import port_layout
 from twin.scenario.loading import Document, Source
@@ -23,7 +23,7 @@ _MOST_DATASET_VALUES = 2**28
 
 
 def _new_file(path: str | Path, suffix: str, overwrite: bool) -> Path:
-    path = Path(path).expanduser()
+    path = user_path(path)
     if path.suffix.lower() != suffix or path.is_dir():
         raise InputError(f"{path} must be a file that ends in {suffix}")
     if path.exists() and not overwrite:

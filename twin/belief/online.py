@@ -32,7 +32,7 @@ class OnlineCvae(Cvae, NoisyCodeword):
     """A UE with fewer is not trained."""
     retrain_slots: int = Field(1000, ge=1)
     """Slots between jobs. A job trains each UE that has new labels."""
-    training_slots: int = Field(100, ge=0)
+    training_slots: int = Field(100, ge=0, le=10**15)
     """Simulated time that a job takes."""
     warm_start: bool = True
     """Start from the UE's previous weights."""

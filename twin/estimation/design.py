@@ -46,7 +46,7 @@ class Schooling(Settings):
     """Adam's greatest rate."""
     snr_range_db: Pair = [-10, 25]
     """Each track of each batch gets fresh noise, at an SNR that is uniform over this range."""
-    free_bits: float = Field(0.1, ge=0)
+    free_bits: float = Field(0.1, ge=0, le=1e6)
     """A latent dimension's KL term costs nothing below this."""
     device: Device = "cpu"
     """Where training and inference run: "cpu" or "cuda"."""

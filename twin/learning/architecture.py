@@ -91,7 +91,7 @@ class Recipe(Settings):
     """Labels in a step."""
     learning_rate: float = Field(1e-3, gt=0, le=1e6)
     """Adam's first rate."""
-    kl_weight: float = Field(0.003, ge=0)
+    kl_weight: float = Field(0.003, ge=0, le=1e6)
     """Weight of the KL term against the cosine loss. Too much, and all samples are the same."""
 
 

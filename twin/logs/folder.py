@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from twin.errors import InputError
-from twin.files import replacing
+from twin.files import replacing, user_path
 from twin.logs.manifest import FORMAT_VERSION, Manifest
 from twin.logs.schema import DATASETS
 
@@ -27,7 +27,7 @@ class RunFolder:
     """Every file is written under a hidden name and renamed into place."""
 
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path).expanduser().absolute()
+        self.path = user_path(path).absolute()
         self.models = self.path / "models"
         self.figure = self.path / "rate.png"
         self.report = self.path / "report.html"

@@ -31,7 +31,8 @@ class OuterLoop(Adapter):
         self._shares = context.cell.subband_shares()
         self._offsets_db = np.full((context.ues, 2), self.first_offset_db)
         self._shared: dict[int, int] = {}
-        self._rise_db = self.step_db * self.target_error_rate / (1 - self.target_error_rate)
+        odds = self.target_error_rate / (1 - self.target_error_rate)
+        self._rise_db = min(self.step_db * odds, _MOST_OFFSET_DB)
 
     def choose(self, decision: Decision) -> Index:
         shares = power(decision.precoder).sum(axis=1).mean(axis=0)

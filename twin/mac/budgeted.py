@@ -24,7 +24,7 @@ class Budgeted(WithCodebooks):
     can serve from their covariance alone. Type I is used only to aim the pilots.
     """
 
-    bits_per_ue_slot: float = Field(16, gt=0)
+    bits_per_ue_slot: float = Field(16, gt=0, le=1e12)
     """The mean feedback over all the scenario's UEs, never exceeded from slot 0 to any slot."""
     patience_slots: float = Field(25, ge=0)
     """Waiting this long counts as much as the mean gain from a report; 0 asks the UEs in turn."""

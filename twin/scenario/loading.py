@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from twin.errors import InputError, suggest
-from twin.files import is_path_key, read_text
+from twin.files import is_path_key, read_text, user_path
 from twin.scenario.presets import PRESETS
 
 Source = str | Path | Mapping[str, Any]
@@ -65,7 +65,7 @@ class Document:
 
 
 def _find(source: str | Path) -> Path:
-    path, known = Path(source).expanduser(), bundled()
+    path, known = user_path(source), bundled()
     if path.is_file():
         return path
     if str(source).lower() in known:
@@ -139,7 +139,7 @@ def _normalised(value: Any, key: Key, folder: Path) -> Any:
         and is_path_key(key[-1].lower())
         and key[:-1] != ("policies",)
     ):
-        return str(folder / Path(value).expanduser())
+        return str(folder / user_path(value))
     return value
 
 

@@ -20,6 +20,8 @@ from twin.files import file_stamp
 MOST_LOADED = 2**28
 """The most values in a file that cannot be streamed."""
 
+_MOST_MAPPED = 2**23
+_PAGE = 1024  # values
 Selection = tuple[slice | int, ...]
 
 
@@ -31,6 +33,8 @@ class Stored:
     is_complex: bool
     read: Callable[[Selection], np.ndarray]
     from_matlab: bool = False
+    chunks: tuple[int, ...] | None = None
+    """The shape of the pieces that can only be read whole."""
 
     def __str__(self) -> str:
         return f"{'complex' if self.is_complex else 'real'} {self.shape}"
@@ -90,14 +94,38 @@ def _mapped(path: Path, offset: int) -> Iterator[Stored]:
     if dtype.kind not in "cfiu":
         return
 
+    order = -1 if fortran else 1
+
     def read(selection: Selection) -> np.ndarray:
-        # Mapped anew each time, so that the pages already read do not count as memory in use.
-        whole = np.memmap(path, dtype, "r", offset, shape, "F" if fortran else "C")
-        return np.array(whole[selection])
+        values = _copied(path, dtype, offset, shape[::order], selection[::order])
+        return values.T if fortran else values
 
     if offset + math.prod(shape) * dtype.itemsize > path.stat().st_size:
         raise EOFError(f"its header announces shape {shape}")
-    yield Stored(shape, dtype.kind == "c", read)
+    yield Stored(shape, dtype.kind == "c", read, chunks=_page(shape[::order])[::order])
+
+
+def _page(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """What the disk reads at once of a C-ordered array."""
+    return tuple(max(_PAGE // (math.prod(shape[k + 1 :]) or 1), 1) for k in range(len(shape)))
+
+
+def _copied(
+    path: Path, dtype: np.dtype[Any], offset: int, shape: tuple[int, ...], selection: Selection
+) -> np.ndarray:
+    """Part of a C-ordered array, mapped a piece at a time: mapped pages count as memory in use."""
+    (pick, *rest), row_bytes = selection, math.prod(shape[1:]) * dtype.itemsize
+    if isinstance(pick, int):
+        return _copied(path, dtype, offset, shape, (slice(pick, pick + 1), *rest))[0]
+    (first, last, _), step = pick.indices(shape[0]), _MOST_MAPPED // row_bytes
+    pieces = []
+    for row in range(first, last, step or 1):
+        at, rows = offset + row * row_bytes, min(step, last - row)
+        if step:
+            pieces.append(np.memmap(path, dtype, "r", at, (rows, *shape[1:]))[:, *rest].copy())
+        else:
+            pieces.append(_copied(path, dtype, at, shape[1:], tuple(rest))[None])
+    return np.asarray(pieces[0]) if len(pieces) == 1 else np.concatenate(pieces)
 
 
 def _npy(path: Path) -> Iterator[tuple[str, Stored]]:
@@ -163,7 +191,8 @@ def _hdf5(path: Path) -> Iterator[tuple[str, Stored]]:
         with h5py.File(path, "r") as file:
             values = file[name][selection[::order]]
         if values.dtype.names:
-            values = values["real"] + 1j * values["imag"]
+            pairs, values = values, values["imag"] * 1j
+            values += pairs["real"]
         return values.T if order < 0 else values
 
     with h5py.File(path, "r") as file:
@@ -179,7 +208,16 @@ def _hdf5(path: Path) -> Iterator[tuple[str, Stored]]:
                 order = -1 if from_matlab else 1  # MATLAB stores its axes in reverse
                 is_complex = paired or dataset.dtype.kind == "c"
                 reader = partial(read, name, order, _is_written(dataset))
-                yield name, Stored(dataset.shape[::order], is_complex, reader, from_matlab)
+                yield (
+                    name,
+                    Stored(
+                        dataset.shape[::order],
+                        is_complex,
+                        reader,
+                        from_matlab,
+                        (dataset.chunks or _page(dataset.shape))[::order],
+                    ),
+                )
 
 
 def _is_written(dataset: Any) -> bool:

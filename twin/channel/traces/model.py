@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar
 import numpy as np
 from pydantic import Field, model_validator
 
-from twin.arrays import Complex, Index, Real, power
+from twin.arrays import Complex, Index, Real
 from twin.channel.generated import without_system_keys
 from twin.channel.models import ChannelModel
 from twin.channel.traces.reader import TraceReader
@@ -86,16 +86,16 @@ class Trace(ChannelModel, TraceFile):
         described = self.model_dump(include=set(TraceFile.model_fields))
         key = digest([described, file_stamp(Path(self.path))])
         if key not in _MEAN_POWERS:
-            total, step = np.zeros(reader.ues), reader.slots_at_once()
-            for first in range(0, reader.slots, step):
-                values = reader.read(first, min(first + step, reader.slots))
-                powers = power(values.astype(np.complex128)).mean(axis=(2, 3))
+            total = np.zeros(reader.ues)
+            for first, values in reader.slabs():
+                parts = values.real, values.imag
+                powers = sum(np.einsum("suta,suta->su", x, x, dtype=float) for x in parts)
                 if len(bad := np.argwhere(~np.isfinite(powers))):
                     raise InputError(
                         f"channel.path: {self.path} holds NaN or infinity, first at slot "
                         f"{first + bad[0, 0]}, UE {bad[0, 1]}"
                     )
-                total += powers.sum(axis=0)
+                total += np.sum(powers, axis=0) / values[0, 0].size
             _MEAN_POWERS[key] = total / reader.slots
         return _MEAN_POWERS[key]
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +15,10 @@ from twin.errors import InputError
 
 _KEPT = ("slot", "ue", "subband", "antenna")
 _REAL_NAMES = {"real": "imag", "re": "im", "r": "i"}
-_READ_AT_ONCE = 2**21
+_READ_AT_ONCE = 2**19
+_MOST_AT_ONCE = 2**25
 _LARGEST_SLOT = 2**28
+_NO_SLAB: tuple[int, Complex] = -1, np.empty(0, np.complex64)
 
 
 class TraceReader:
@@ -28,18 +31,33 @@ class TraceReader:
         self._name, self._real, self._imag = self._choose_arrays()
         self._axes = self._name_axes(self._real.shape)
         self._sizes = dict(zip(self._axes, self._real.shape, strict=True))
+        unread = "slot", *settings.select
+        self._slot_values = math.prod(n for axis, n in self._sizes.items() if axis not in unread)
         self._check_sizes()
         self.slots, self.ues = self._sizes.get("slot", 1), self._sizes.get("ue", 1)
         self.subbands = 1 if "subband" in settings.select else self._sizes.get("subband", 1)
+        self._slab_slots, self._slab = self._choose_slab(), _NO_SLAB
 
     def read(self, first: int, last: int) -> Complex:
         """Slots first..last of the file, in its own precision."""
-        step = self.slots_at_once()
-        pieces = [self._read(at, min(at + step, last)) for at in range(first, last, step)]
+        step, pieces = self._slab_slots, []
+        for at in range(first // step * step, last, step):
+            if self._slab[0] != at:
+                self._slab = _NO_SLAB  # its memory is freed first
+                self._slab = at, self._read(at, min(at + step, self.slots))
+            pieces.append(self._slab[1][max(first - at, 0) : last - at])
         return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
-    def slots_at_once(self) -> int:
-        return max(_READ_AT_ONCE * self.slots // math.prod(self._real.shape), 1)
+    def slabs(self) -> Iterator[tuple[int, Complex]]:
+        """The whole file, in pieces with their first slots."""
+        for first in range(0, self.slots, self._slab_slots):
+            yield first, self._read(first, min(first + self._slab_slots, self.slots))
+
+    def _choose_slab(self) -> int:
+        """The slots to read at once: whole chunks, or each would be unpacked many times over."""
+        chunk = dict(zip(self._axes, self._real.chunks or (), strict=False)).get("slot", 1)
+        wanted = -(-max(_READ_AT_ONCE // self._slot_values, 1) // chunk) * chunk
+        return min(wanted, max(_MOST_AT_ONCE // self._slot_values, 1))
 
     def _read(self, first: int, last: int) -> Complex:
         settings, panel = self._settings, self._panel
@@ -69,7 +87,7 @@ class TraceReader:
         index = np.flip(index, tuple(order.index(name) for name in set(reverse)))
         index = index.transpose([order.index(name) for name in OWN_LAYOUT.antenna_order])
         values = values.take(index.ravel(), axis=-1)
-        return values.conj() if settings.convention == "Hx" else values
+        return np.conjugate(values, out=values) if settings.convention == "Hx" else values
 
     def _problem(self, key: str, cause: str) -> InputError:
         held = "; ".join(f"{name}: {stored}" for name, stored in list(self._arrays.items())[:20])
@@ -149,10 +167,7 @@ class TraceReader:
                 f"{self._name} reads as ({reading_as}), with more UEs than slots; "
                 f"set channel.axes to {self._axes} if that is right, or else to the true order",
             )
-        read_whole = (
-            size for axis, size in sizes.items() if axis not in ("slot", *settings.select)
-        )
-        if math.prod(read_whole) > _LARGEST_SLOT:
+        if self._slot_values > _LARGEST_SLOT:
             raise self._problem(
                 "channel.axes",
                 f"{self._name} reads as ({reading_as}), past the limit of {_LARGEST_SLOT} values "
