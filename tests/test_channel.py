@@ -296,6 +296,7 @@ def test_track_files_as_people_save_them_give_the_same_positions(tmp_path, text)
         ("t,x,y\n0,1,2\n1,fast,2\n", "line 3: x_m must be a number"),
         ("t;x;y\n0;1,234;2\n", "decimals or thousands"),
         ("t,x,y\n0,100,5,20\n", "4 values under 3 headings"),
+        ("t,x,y\n0,100,\n", "line 2: y_m must be a number, not ''"),
         ("t,x,y\n0,100,0\n0,50,0\n1,50,0\n", "ue column"),
         ("t,x,y\n0,100,0\n0.2,101,0\n", r"0 to 0\.2 s"),
     ],

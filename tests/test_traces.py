@@ -242,3 +242,14 @@ def test_a_quadriga_los_ue_is_reported_where_it_stands(reference):
     x, y = loadmat(path)["position"][:2, :, :99].transpose(1, 2, 0)
     beams = (data["type1_pmi"]["i11"].reshape(9900, 2)[::100] + 8) % 16 - 8
     assert np.median(abs(beams + 8 * y / np.sqrt(x**2 + y**2 + 23.5**2))) < 0.5
+
+
+@pytest.mark.parametrize("name", SAVERS)
+def test_a_file_reads_the_same_in_pieces_of_any_size(name, monkeypatch):
+    file, save, settings = SAVERS[name]
+    save(file, gaussian(np.random.default_rng(0), 50, 3, 32).astype(np.complex64))
+    world = {"cell": {"snr_db": 10}, **trace(file, first_slot=3, **settings)}
+    whole = generate(**world)
+    monkeypatch.setattr("twin.channel.traces.formats._MOST_MAPPED", 600)
+    monkeypatch.setattr("twin.channel.traces.reader._MOST_AT_ONCE", 1100)
+    np.testing.assert_array_equal(generate(block_slots=7, **world), whole)

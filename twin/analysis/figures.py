@@ -4,6 +4,7 @@ Pass `ax` to draw into a figure of your own. Where a figure shows one world, `po
 among those of a sweep, by its place or its swept values; the default is the first.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -265,14 +266,13 @@ def training_curves(
     view = View(source, point, policies)
     ax, entries = view.axes(ax, "Epoch, job after job", "Training loss"), []
     for series in view.series:
-        rows = [
-            row for result in series.results.values() for row in result.training if row["losses"]
-        ]
+        jobs = defaultdict(list)
+        for row in (row for result in series.results.values() for row in result.training):
+            if row["losses"]:
+                jobs[-1 if row["slot"] is None else row["slot"]].append(row["losses"])
         done, line = 0, None
-        for start in sorted(
-            {row["slot"] for row in rows}, key=lambda slot: -1 if slot is None else slot
-        ):
-            losses = pd.DataFrame([row["losses"] for row in rows if row["slot"] == start]).mean()
+        for start in sorted(jobs):
+            losses = pd.DataFrame(jobs[start]).mean()
             (line,) = ax.plot(
                 done + 1 + losses.index,
                 losses,

@@ -32,7 +32,8 @@ def read_tracks(path: Path) -> list[Real]:
         where = f"{path}, line {first + reader.line_num}"
         if not cells or cells == header or _are_units(cells) or cells[0].startswith("#"):
             continue
-        if not max(columns.values()) < len(cells) <= len(header):
+        cells += [""] * (len(header) - len(cells))
+        if len(cells) > len(header):
             raise InputError(f"{where}: found {len(cells)} values under {len(header)} headings")
         numbers = [_number(cells[columns[key]], key, where) for key in ("time_s", "x_m", "y_m")]
         name = cells[columns["ue"]].lower() if "ue" in columns else "0"

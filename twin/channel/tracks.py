@@ -27,13 +27,18 @@ class Track:
     def _lengths_m(self) -> Real:
         return _lengths(self.corners_m)
 
+    @cached_property
+    def _axes_m(self) -> Real:
+        """Contiguous, or each interpolation would copy the whole route."""
+        return self.corners_m.T.copy()
+
     def distance(self, slots: Index) -> Real:
         """Metres travelled by each slot."""
         return np.interp(slots, self.slots, self.travelled_m)
 
     def point(self, distance_m: Real) -> Real:
         """(point, xy) at these distances along the route."""
-        return np.stack([np.interp(distance_m, self._lengths_m, c) for c in self.corners_m.T], -1)
+        return np.stack([np.interp(distance_m, self._lengths_m, c) for c in self._axes_m], -1)
 
 
 def _lengths(corners_m: Real) -> Real:

@@ -81,6 +81,12 @@ class World(Settings):
         """The (ue, subband, antenna) shape of one slot's channel."""
         return self.ues.count, self.cell.subbands, self.cell.antennas
 
+    @property
+    def block_slots(self) -> int:
+        """Slots that are made at once: few enough to stay in cache, but enough for each UE."""
+        values = int(np.prod(self.shape))
+        return max(_BLOCK // values, min(16 * _LARGEST_SLOT // values, 64))
+
     def timeline(self, kind: type[E]) -> list[tuple[int, E]]:
         """The events of a kind, each with its slot, in order of time."""
         timed = [(e.start_slot(self.slot_s), e) for e in self.events if isinstance(e, kind)]
@@ -133,7 +139,7 @@ class Playback:
     def blocks(self, block_slots: int | None = None) -> Iterator[Block]:
         """The whole run. The size of the blocks changes nothing but the memory needed."""
         world = self._world
-        size = block_slots or max(_BLOCK // int(np.prod(world.shape)), 16)
+        size = block_slots or world.block_slots
         for first in range(0, world.slots, size):
             slots = np.arange(first, min(first + size, world.slots))
             channel = np.asarray(self.model.respond(slots), np.complex64, order="C")

@@ -30,9 +30,7 @@ def reported_channels(
     """
     noise, window = PilotNoise(world, feedback, streams), feedback.window_slots
     history = None
-    for block in Playback(world, streams).blocks(
-        max(2**17 // window // int(np.prod(world.shape)), 1)
-    ):
+    for block in Playback(world, streams).blocks(max(world.block_slots // window, 1)):
         received = block.channel @ pilots.conj() + noise.draw(len(block.slots))
         earlier = np.repeat(received[:1], window - 1, axis=0) if history is None else history
         padded = np.concatenate([earlier, received])

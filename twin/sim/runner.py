@@ -1,6 +1,7 @@
 """Running a study into a folder."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 
@@ -16,6 +17,7 @@ from twin.sim.unit import Task
 
 Progress = Callable[[int, int], None]
 """Called now and then with the slots written so far, and the slots to write in all."""
+_MANIFEST_SHARE = 0.02  # of the time
 
 
 def execute(
@@ -58,11 +60,21 @@ def execute(
             outcomes = workers.in_this_process(tasks)
         if progress and tasks:
             stack.enter_context(_watching(folder, tasks, progress))
-        records = {record.id: record for record in manifest.units}
-        for task, error in stack.enter_context(closing(outcomes)):
-            records[task.id].finished, records[task.id].error = error is None, error
-            folder.save_manifest(manifest)
+        _record(stack.enter_context(closing(outcomes)), manifest, folder)
     return manifest
+
+
+def _record(outcomes: workers.Outcomes, manifest: Manifest, folder: RunFolder) -> None:
+    """Mark the units as they end. A large sweep's manifest is slow to write, so not each time."""
+    records, due_s = {record.id: record for record in manifest.units}, 0.0
+    try:
+        for task, error in outcomes:
+            records[task.id].finished, records[task.id].error = error is None, error
+            if (start_s := time.monotonic()) >= due_s:
+                folder.save_manifest(manifest)
+                due_s = start_s + (time.monotonic() - start_s) / _MANIFEST_SHARE
+    finally:
+        folder.save_manifest(manifest)
 
 
 def _slowest_first(tasks: list[Task]) -> list[Task]:
