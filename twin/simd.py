@@ -94,11 +94,13 @@ def splat(_typing: Any, value: Any) -> Any:
 
 
 @intrinsic
-def maximum(_typing: Any, a: Any, b: Any) -> Any:
-    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        return builder.select(builder.fcmp_ordered("<", *args), args[1], args[0])
+def if_greater(_typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """In each lane, `then` if a > b."""
 
-    return _vector(_vector, _vector), emit
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *args[:2]), *args[2:])
+
+    return _vector(_vector, _vector, _vector, _vector), emit
 
 
 @intrinsic
@@ -178,6 +180,12 @@ def _define(operation: Callable[..., Any], instruction: str) -> None:
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
+
+
+@inline
+def maximum(a: Any, b: Any) -> Any:
+    return if_greater(b, a, b, a)
 
 
 @inline
@@ -193,6 +201,11 @@ def phasor(turns: Any) -> tuple[Any, Any]:
         cosine = cosine * xx + splat(term)
     sine = sine * x
     return cosine * cosine - sine * sine, (sine + sine) * cosine
+
+
+@inline
+def count_greater(a: Any, b: Any) -> int:
+    return _bit_count(_exceeding(a, b))
 
 
 @inline

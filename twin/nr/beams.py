@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 
 from twin.arrays import Complex, Index, Real, Records
-from twin.jit import kernel
+from twin.jit import inline, kernel
 from twin.nr.codebook import Codebook, field_bits
 from twin.nr.projection import by_polarisation, matched_filters
 from twin.principal import principal_components
@@ -85,3 +85,23 @@ def rank_rotations(projected: Real, size: int, energy: Real, chosen: Index, rank
                 ranking[place, k] = ranking[place - 1, k]
             place -= 1
         ranking[place, 0], ranking[place, 1], ranking[place, 2] = held, rotation, mask
+
+
+@inline
+def gather_beams(projected: Real, chosen: Index, x: Real, sizes: Real) -> int:
+    """Give x a row for each chosen beam of each polarisation; return the strongest row.
+
+    A row holds the subbands' real parts, then their imaginary parts. `sizes` gets its energy.
+    """
+    half, to_imag = np.uintp(x.shape[1] // 2), np.uintp(projected.shape[1] // 2)
+    strongest, most = 0, np.float32(0)
+    for pol in range(2):
+        for k in range(len(chosen)):
+            i, beam, size = np.uintp(pol * len(chosen) + k), chosen[k], np.float32(0)
+            for t in range(len(projected) // 2):
+                row, at = np.uintp(2 * t + pol), np.uintp(t)
+                real, imag = projected[row, beam], projected[row, to_imag + beam]
+                x[i, at], x[i, half + at], size = real, imag, size + (real * real + imag * imag)
+            sizes[i], strongest = size, strongest + (size > most) * (np.intp(i) - strongest)
+            most = max(size, most)
+    return strongest

@@ -10,9 +10,9 @@ import numpy as np
 
 from twin.arrays import Complex, Index, Real
 from twin.jit import inline, kernel
-from twin.nr.beams import rank_rotations
+from twin.nr.beams import gather_beams, rank_rotations
 from twin.nr.projection import project
-from twin.simd import LANES, load, maximum, rank, round_up, splat, store, zeros
+from twin.simd import LANES, load, maximum, multiply_add, rank, round_up, splat, store, zeros
 
 _ALIGNMENTS = 4
 
@@ -55,6 +55,7 @@ def fit(
     spectrum, kept, rows = zeros(count, width), zeros(count, width), zeros(4, half)
     own_taps, order = np.empty(taps.shape[1], np.intp), np.empty(subbands, np.intp)
     sizes = np.zeros(taps.shape[1] * count + LANES, np.float32)
+    used = np.empty(2 * len(own_taps), np.intp)  # the columns of `kept` that are not zero
     for ue in range(len(channels)):
         project(channels[ue], filters, projected)
         _level(projected, size)
@@ -64,14 +65,19 @@ def fit(
             if ranking[place, 0] <= best:
                 break
             rotation, mask = int(ranking[place, 1]), int(ranking[place, 2])
-            _start(projected, chosen[rotation], x, guide)
+            guide.fill(0)
+            guide[gather_beams(projected, chosen[rotation], x, sizes), :half].fill(1)
             for _ in range(_ALIGNMENTS):
                 _compare(x, guide, rows)
                 _turn(x, rows, turned)
                 project(turned, to_taps, spectrum)
                 peak = _choose_taps(spectrum, window, rows, order, own_taps)
                 _keep_strongest(spectrum, peak, own_taps, subbands, most, sizes, kept)
-                project(kept, from_taps, guide)
+                for k, tap in enumerate(own_taps):
+                    used[2 * k] = _wrapped(peak + tap, subbands)
+                    used[2 * k + 1] = used[2 * k] + half
+                guide.fill(0)
+                multiply_add(kept, from_taps, guide, count, used, -np.inf)
             _compare(x, guide, rows)
             captured = 0.0
             for t in range(subbands):
@@ -102,26 +108,6 @@ def _level(projected: Real, size: int) -> None:
         scale = splat(1 / np.sqrt(total + 1e-70))
         for at in range(t * width, (t + 2) * width, LANES):
             store(projected, at, load(projected, at) * scale)
-
-
-@inline
-def _start(projected: Real, chosen: Index, x: Real, guide: Real) -> None:
-    """Take the chosen beams as the target, and the strongest of them as the first guide."""
-    half, to_imag, strongest, most = (
-        x.shape[1] // 2,
-        np.uintp(projected.shape[1] // 2),
-        0,
-        np.float32(0),
-    )
-    for pol in range(2):
-        for k, beam in enumerate(chosen):
-            i, total = pol * len(chosen) + k, np.float32(0)
-            for t in range(len(projected) // 2):
-                real, imag = projected[2 * t + pol, beam], projected[2 * t + pol, to_imag + beam]
-                x[i, t], x[i, half + t], total = real, imag, total + real * real + imag * imag
-            strongest, most = (i, total) if total > most else (strongest, most)
-    guide.fill(0)
-    guide[strongest, :half].fill(1)
 
 
 @inline

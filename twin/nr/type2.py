@@ -7,13 +7,26 @@ import numpy as np
 
 from twin.arrays import Complex, Index, Real, Records
 from twin.jit import inline, kernel
-from twin.nr.beams import BeamCombination, rank_rotations
+from twin.nr.beams import BeamCombination, gather_beams, rank_rotations
 from twin.nr.codebook import field_bits
 from twin.nr.projection import project
-from twin.simd import LANES, zeros
+from twin.simd import (
+    LANES,
+    count_greater,
+    if_greater,
+    lane_sum,
+    load,
+    maximum,
+    round_up,
+    splat,
+    store,
+    zeros,
+)
 
 _AMPLITUDES = np.sqrt([0, 1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1])
-_STEPS = (_AMPLITUDES[1:] + _AMPLITUDES[:-1]) / 2
+_STEPS = np.full(LANES, 2, np.float32)  # between their powers, and then out of reach
+_STEPS[:7] = ((_AMPLITUDES[1:] + _AMPLITUDES[:-1]) / 2) ** 2
+_TAN_SIXTEENTH = 2**0.5 - 1
 _HALF_POWER = 0.5**0.5
 _EIGHTHS = np.exp(2j * np.pi * np.arange(8) / 8)
 
@@ -121,77 +134,103 @@ def _search(
     i12: Index,
     out: Index,
 ) -> None:
-    subbands, size, half = channels.shape[1] // 2, len(filters) // 2, filters.shape[1] // 2
-    projected, energy = zeros(2 * subbands, 2 * half), np.zeros(half + LANES, np.float32)
-    x, trial = np.empty((subbands, 2 * beams), np.complex128), np.empty(out.shape[1], np.int16)
-    chosen, ranking = np.zeros((rotations, beams), np.uintp), np.empty((rotations, 3))
-    sizes, to_imag = np.empty(2 * beams), np.uintp(half)
+    subbands, half, count = channels.shape[1] // 2, filters.shape[1] // 2, 2 * beams
+    width = 2 * round_up(subbands, LANES)
+    on_beams = zeros(2 * subbands, 2 * half), np.zeros(half + LANES, np.float32)
+    choice = np.zeros((rotations, beams), np.uintp), np.empty((rotations, 3))
+    target = zeros(count, width), np.empty(count, np.float32)
+    trial = np.empty(count, np.int16), zeros(count, width)
+    kept = np.empty(count, np.int16), zeros(count, width)
+    scratch = on_beams, choice, target, trial, kept
+    _each_ue(channels, filters, psk, strong, fine, o2, i12, scratch, out)
+
+
+@inline
+def _each_ue(
+    channels: Real,
+    filters: Real,
+    psk: int,
+    strong: int,
+    fine: bool,
+    o2: int,
+    i12: Index,
+    scratch: Any,
+    out: Index,
+) -> None:
+    """Apart from the allocations, so that its many views of arrays are not reference-counted."""
+    (projected, energy), (chosen, ranking), (x, sizes), (k1, codes), (kept_k1, kept_codes) = scratch
+    subbands, size, (count, width) = channels.shape[1] // 2, len(filters) // 2, x.shape
     for ue in range(len(channels)):
         project(channels[ue], filters, projected)
         rank_rotations(projected, size, energy, chosen, ranking)
         best = -1.0
-        for place in range(rotations):
+        for place in range(len(ranking)):
             if ranking[place, 0] <= best:
                 break
             rotation, mask = int(ranking[place, 1]), int(ranking[place, 2])
-            for row in range(2 * subbands):
-                for k in range(beams):
-                    beam = chosen[rotation, k]
-                    value = complex(projected[row, beam], projected[row, to_imag + beam])
-                    x[row >> 1, np.uintp((row & 1) * beams + k)] = value
-            fit = _quantise(x, psk, strong, fine, sizes, trial)
+            strongest = gather_beams(projected, chosen[rotation], x, sizes)
+            _quantise_amplitudes(sizes, strongest, k1)
+            strong_ones = _strong_ones(k1, strongest, strong)
+            fit = _quantise_subbands(x, k1, strongest, strong_ones, psk, fine, codes)
             if fit > best:
-                best, trial[2], (trial[0], trial[1]) = fit, i12[mask], divmod(rotation, o2)
-                for k in range(len(trial)):
-                    out[ue, k] = trial[k]
-
-
-@inline
-def _quantise(x: Complex, psk: int, strong: int, fine: bool, sizes: Real, pmi: Index) -> float:
-    """Fill in i13, k1, k2 and c for (subband, 2 L) coefficients; return the energy captured."""
-    subbands, count = x.shape
-    k1, k2, c = pmi[4 : 4 + count], pmi[4 + count :], pmi[4 + count + subbands * count :]
-    strongest = 0
-    for i in range(count):
-        size = 0.0
-        for t in range(subbands):
-            size += _power(x[t, i])
-        sizes[i] = size
-        strongest = i if size > sizes[strongest] else strongest
-    for i in range(count):
-        level = 0
-        for step in _STEPS:
-            level += sizes[i] > step**2 * sizes[strongest]
-        k1[i] = level
-    pmi[3], k1[strongest], fit = strongest, 7, 0.0
-    mask = _strong_ones(k1, strongest, strong)
-    for t in range(subbands):
-        reference = x[t, strongest].conjugate()
-        match, norm = 0j, 0.0
+                best, k1, codes, kept_k1, kept_codes = fit, kept_k1, kept_codes, k1, codes
+                out[ue, 0], out[ue, 1] = divmod(np.uint32(rotation), np.uint32(o2))
+                out[ue, 2], out[ue, 3] = i12[mask], strongest
         for i in range(count):
-            at, is_strong = np.uintp(t * count + i), mask >> i & 1
-            amplitude = _AMPLITUDES[np.uint8(k1[i])]
-            coarse = (psk == 4) | (is_strong == 0)
-            eighth = _nearest_eighth(x[t, i] * reference, coarse) * (k1[i] > 0)
-            middle = amplitude * (1 + _HALF_POWER) / 2
-            halved = fine & is_strong & (_power(x[t, i]) < middle**2 * _power(reference))
-            k2[at], c[at] = 1 - halved, eighth >> coarse
-            amplitude *= _HALF_POWER if halved else 1.0
-            match += amplitude * x[t, i] * _EIGHTHS[np.uintp(eighth)].conjugate()
-            norm += amplitude**2
-        fit += _power(match) / norm
-    return fit
+            out[ue, np.uintp(4 + i)] = kept_k1[i]
+            for t in range(subbands):
+                at = np.uintp(4 + count + t * count + i)
+                out[ue, at] = kept_codes[i, t]
+                out[ue, at + np.uintp(subbands * count)] = kept_codes[i, np.uintp(width // 2 + t)]
 
 
 @inline
-def _power(value: complex) -> float:
-    return value.real**2 + value.imag**2
+def _quantise_amplitudes(sizes: Real, strongest: int, k1: Index) -> None:
+    steps = load(_STEPS, 0) * splat(sizes[strongest])
+    for i in range(len(k1)):
+        k1[i] = count_greater(splat(sizes[i]), steps)
+    k1[strongest] = 7
 
 
 @inline
-def _nearest_eighth(value: complex, even: bool) -> int:
-    """The nearest of the eighths of a turn, or of the even ones, without an arc tangent."""
-    slope, x, y = 1.0 if even else np.tan(np.pi / 8), abs(value.real), abs(value.imag)
-    eighth = int(y > slope * x) + int(slope * y > x)
-    eighth += (value.real < 0) * (4 - 2 * eighth)
-    return (eighth - (value.imag < 0) * 2 * eighth) & 7
+def _quantise_subbands(
+    x: Real, k1: Index, strongest: int, strong_ones: int, psk: int, fine: bool, codes: Real
+) -> float:
+    """Fill in each beam's row of k2 and then c; return the energy that the codeword captures."""
+    width, half, zero, one = x.shape[1], x.shape[1] // 2, splat(0), splat(1)
+    fit = zero
+    for column in range(0, half, LANES):
+        p, q = load(x, strongest * width + column), load(x, strongest * width + half + column)
+        match_real = match_imag = norm = zero
+        for i in range(len(k1)):
+            at, is_strong, size = (
+                i * width + column,
+                strong_ones >> i & 1,
+                _AMPLITUDES[np.uint8(k1[i])],
+            )
+            a, b, coarse = load(x, at), load(x, at + half), (psk == 4) | (is_strong == 0)
+            eighth, cos, sin = _nearest_eighth(a * p + b * q, b * p - a * q, coarse)
+            middle = splat((fine & is_strong) * (size * (1 + _HALF_POWER) / 2) ** 2)
+            k2 = if_greater(middle * (p * p + q * q), a * a + b * b, zero, one)
+            store(codes, at, k2)
+            store(codes, at + half, eighth * splat((size > 0) * (1 - coarse / 2)))
+            amplitude = splat(size) * maximum(k2, splat(_HALF_POWER))
+            match_real = match_real + amplitude * (a * cos + b * sin)
+            match_imag = match_imag + amplitude * (b * cos - a * sin)
+            norm = norm + amplitude * amplitude
+        fit = fit + (match_real * match_real + match_imag * match_imag) / norm
+    return lane_sum(fit)
+
+
+@inline
+def _nearest_eighth(real: Any, imag: Any, even: bool) -> tuple[Any, Any, Any]:
+    """The nearest of the eighths of a turn, or of the even ones, with its cosine and sine."""
+    zero, one, diagonal = splat(0), splat(1), splat(_HALF_POWER)
+    slope = splat(1.0 if even else _TAN_SIXTEENTH)
+    x, y = maximum(real, zero - real), maximum(imag, zero - imag)
+    eighth = if_greater(slope * y, x, splat(2), if_greater(y, slope * x, one, zero))
+    cos = if_greater(slope * y, x, zero, if_greater(y, slope * x, diagonal, one))
+    sin = if_greater(slope * y, x, one, if_greater(y, slope * x, diagonal, zero))
+    eighth = if_greater(zero, real, splat(4) - eighth, eighth)
+    eighth = if_greater(zero, imag, if_greater(eighth, zero, splat(8) - eighth, zero), eighth)
+    return eighth, if_greater(zero, real, zero - cos, cos), if_greater(zero, imag, zero - sin, sin)
