@@ -175,6 +175,7 @@ def test_a_garbled_file_exits_0_or_2_with_a_cause(tmp_path_factory, name, place,
     path.write_bytes(text[:at] + patch + (b"" if cut else text[at + 1 :]))
     with (
         patched.object(sys, "argv", ["twin", "check", str(path)]),
+        patched("signal.signal"),
         redirect_stderr(io.StringIO()) as printed,
         pytest.raises(SystemExit) as stop,
     ):

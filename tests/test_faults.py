@@ -89,6 +89,14 @@ def test_ctrl_c_stops_the_run_and_its_workers_without_a_traceback(tmp_path):
         assert len(twin.load("out").slots) > 0
 
 
+def test_a_terminated_export_leaves_no_file(tmp_path):
+    export = command("channel", "paper", "--out", "h.npy", "--set", "slots=300000")
+    with subprocess.Popen(export) as process:
+        wait_for(lambda: list(tmp_path.glob(".draft-*")))
+        process.terminate()
+    assert process.returncode == 143 and not list(tmp_path.iterdir())
+
+
 @pytest.mark.parametrize("damage", [Path.unlink, lambda path: os.truncate(path, 1000)])
 def test_running_again_redoes_only_the_unit_with_a_damaged_part(damage):
     run = simulate_into("out", {"seeds": 2})
@@ -99,6 +107,19 @@ def test_running_again_redoes_only_the_unit_with_a_damaged_part(damage):
         twin.compare(run)
     kept = {second: second.stat().st_mtime_ns}
     check_resumed(simulate_into("out", {"seeds": 2}).path, clean, kept)
+
+
+def test_an_interrupted_overwrite_does_not_bring_the_old_rows_back(monkeypatch):
+    before = stamps(simulate_into("out").path)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Path, "unlink", lambda path, missing_ok=False: missing_ok or interrupt())
+        twin.run(SMALL, "out", overwrite=True)
+    assert stamps(Path("out")) == before and not twin.load("out").finished
+    assert not before.items() & stamps(simulate_into("out").path).items()
+
+
+def interrupt():
+    raise KeyboardInterrupt
 
 
 def test_two_runs_with_one_model_cache_train_once(tmp_path, monkeypatch):

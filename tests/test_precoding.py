@@ -97,7 +97,7 @@ def test_subbands_are_solved_as_each_would_be_alone(precode, ues):
     channel = textbook.gaussian(np.random.default_rng(ues), 4, ues, 8)
     channel[1], channel[2, 0] = 0, 0
     alone = [precode(each, 0.1) for each in channel]
-    np.testing.assert_allclose(precode(channel, 0.1), alone, atol=1e-4)
+    np.testing.assert_allclose(precode(channel.swapaxes(0, 1), 0.1), alone, atol=1e-4)
 
 
 @pytest.mark.parametrize("with_moments", [False, True])

@@ -1,5 +1,6 @@
 """The `twin` command. Each subcommand imports what it needs, so that help and checks are quick."""
 
+import signal
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -311,6 +312,8 @@ def schema(
 
 def main() -> None:
     """Exit 2 for bad input, and 1 for a failure while working."""
+    # A job scheduler's SIGTERM then removes drafts and saves the manifest, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
     try:
         app()
     except (InputError, PartError, OSError) as error:

@@ -1,6 +1,7 @@
 """What Type II and enhanced Type II share: L orthogonal beams of one rotated grid."""
 
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -88,13 +89,13 @@ def rank_rotations(projected: Real, size: int, energy: Real, chosen: Index, rank
 
 
 @inline
-def gather_beams(projected: Real, chosen: Index, x: Real, sizes: Real) -> int:
+def gather_beams(projected: Real, chosen: Index, x: Real, sizes: Real) -> Any:
     """Give x a row for each chosen beam of each polarisation; return the strongest row.
 
     A row holds the subbands' real parts, then their imaginary parts. `sizes` gets its energy.
     """
     half, to_imag = np.uintp(x.shape[1] // 2), np.uintp(projected.shape[1] // 2)
-    strongest, most = 0, np.float32(0)
+    strongest, most = np.intp(0), np.float32(0)
     for pol in range(2):
         for k in range(len(chosen)):
             i, beam, size = np.uintp(pol * len(chosen) + k), chosen[k], np.float32(0)

@@ -16,8 +16,7 @@ def start_point(principal: Complex, noise_power: PerUe, weights: PerUe = 1.0) ->
     The powers differ by a few percent, because UEs with equal channels and equal powers sit on
     a saddle point that the iteration cannot leave.
     """
-    ues = principal.shape[-2]
-    taper = 1 - 0.05 / ues * np.arange(ues)
+    taper = 1 - 0.05 / len(principal) * np.arange(len(principal))
     return rzf(principal, noise_power, weights=weights * taper)
 
 
@@ -33,6 +32,7 @@ def wmmse(
     channel = _finite(_checked(channel, "channel", ()), "channel")
     if start is None:
         start = start_point(channel, noise_power, weights)
+    channel = channel.swapaxes(0, -2)
     if channel.shape[-2] >= channel.shape[-1]:
         return _solve(channel[None], noise_power, weights, start, iterations, 0.0, False)
     # The answer lies in the span of the channels, which is the smaller problem.
@@ -58,13 +58,14 @@ def stochastic_wmmse(
     if start is None:
         start = start_point(_finite(principal_components(samples), "samples"), noise_power, weights)
     # Any NaN reaches the result, which is far quicker to check than the samples are.
-    return _finite(_solve(samples, noise_power, weights, start, len(samples), rho, True), "samples")
+    found = _solve(samples.swapaxes(1, -2), noise_power, weights, start, len(samples), rho, True)
+    return _finite(found, "samples")
 
 
 def _checked(values: Complex, name: str, leading: tuple[str, ...]) -> Complex:
     values = np.asarray(values, np.complex64)
     if values.ndim - len(leading) not in (2, 3) or not values.size:
-        axes = ", ".join([*leading, "[subband,] ue", "antenna"])
+        axes = ", ".join([*leading, "ue", "[subband,] antenna"])
         raise ValueError(f"{name} must have axes ({axes}), not shape {values.shape}")
     return values
 
@@ -84,6 +85,7 @@ def _solve(
     rho: float,
     remember: bool,
 ) -> Complex:
+    """samples is (sample, [subband,] ue, antenna)."""
     count, *subbands, ues, antennas = samples.shape
     if start.shape != (wanted := (*subbands, antennas, ues)):
         raise ValueError(f"start must be (antenna, ue) = {wanted}, not {start.shape}")

@@ -1,8 +1,8 @@
 """Regularised zero forcing, and the SINR that any precoder delivers.
 
-Throughout this package a channel is (ue, antenna) and a precoder (antenna, ue), perhaps after a
-subband axis. Noise powers and weights are one number or one for each UE. A UE whose channel is
-zero gets no power.
+Throughout this package a channel is (ue, antenna) and its precoder (antenna, ue). A precoder
+also takes (ue, subband, antenna), and then gives (subband, antenna, ue). Noise powers and weights
+are one number or one for each UE. A UE whose channel is zero gets no power.
 """
 
 import numpy as np
@@ -32,8 +32,8 @@ def inverse_noise(noise_power: PerUe, ues: int) -> Real:
 
 def rzf(channel: Complex, noise_power: PerUe, *, weights: PerUe = 1.0) -> Complex:
     """Regularised zero forcing, with the power shared in proportion to the weights."""
-    ues, antennas = channel.shape[-2:]
-    columns = channel.mT * inverse_noise(noise_power, ues)
+    ues, antennas = len(channel), channel.shape[-1]
+    columns = channel.swapaxes(0, -2).mT * inverse_noise(noise_power, ues)
     gains = power(columns).sum(axis=-2, keepdims=True)
     shares = (gains > 0) * np.asarray(weights, np.float64)
     # The floor keeps equal channels solvable however small the noise.

@@ -21,8 +21,8 @@ class PerSubband(Precoder):
         ues, subbands, size = estimate.principal.shape
         served = slice(None) if request.active.all() else request.active
         noise, weights = request.noise_power[served] * self.noise_factor, request.weights[served]
-        samples = None if estimate.samples is None else estimate.samples[:, served].swapaxes(1, 2)
-        principal = estimate.principal[served].swapaxes(0, 1)
+        samples = None if estimate.samples is None else estimate.samples[:, served]
+        principal = estimate.principal[served]
         precoder = np.zeros((subbands, size, ues), np.complex64)
         precoder[..., served] = self.solve(principal, samples, noise, weights)
         return precoder if estimate.basis is None else estimate.basis @ precoder
@@ -31,7 +31,7 @@ class PerSubband(Precoder):
     def solve(
         self, principal: Complex, samples: Complex | None, noise: Real, weights: Real
     ) -> Complex:
-        """(subband, antenna, ue) from (subband, ue, antenna) components, and draws of those."""
+        """(subband, antenna, ue) from (ue, subband, antenna) components, and draws of those."""
 
 
 class Ezf(PerSubband):

@@ -17,7 +17,9 @@ def ezf(channel: Complex, noise_power: PerUe, *, weights: PerUe = 1.0) -> Comple
     nulls are impossible, as with equal channels or more UEs than antennas.
     """
     if channel.ndim > 2:
-        return np.stack([ezf(each, noise_power, weights=weights) for each in channel])
+        return np.stack(
+            [ezf(each, noise_power, weights=weights) for each in channel.swapaxes(0, 1)]
+        )
     ues, antennas = channel.shape
     columns = channel.T * inverse_noise(noise_power, ues)
     norms, weights = power(columns).sum(axis=0), np.full(ues, weights, np.float64)

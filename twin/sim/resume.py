@@ -46,7 +46,7 @@ def plan_manifest(
     )
     number, records = max((int(record.id.partition("-")[0]) for record in before), default=0), {}
     # The files decide, since a kill or a full disk may come between them and the manifest.
-    rows = folder.row_counts(record.id for record in kept.values())
+    rows = folder.row_counts(record.id for record in kept.values() if not record.error)
     for key, unit in units.items():
         world = unit.point.scenario
         number += key not in kept
@@ -58,7 +58,7 @@ def plan_manifest(
             belief=PARTS["belief"].document(unit.policy.belief)["kind"],
             seed=unit.seed,
             point=places[id(unit.point)],
-            finished=key in kept and rows[kept[key].id] == world.slots * world.ues.count,
+            finished=key in kept and rows.get(kept[key].id) == world.slots * world.ues.count,
         )
     manifest = Manifest(
         name=study.document.name,

@@ -37,11 +37,7 @@ def execute(
         client = cluster and stack.enter_context(closing(workers.connect(cluster)))
         stack.enter_context(folder.claimed())
         manifest, to_run = plan_manifest(study, folder, overwrite, update)
-        # The manifest goes first, so that a kill never leaves deleted rows marked as finished.
-        folder.save_manifest(manifest)
-        folder.keep_only(
-            {record.id for record in manifest.units if record.finished}, manifest.inputs
-        )
+        _clear(manifest, folder)
         if to_run:
             folder.figure.unlink(missing_ok=True)
             folder.report.unlink(missing_ok=True)
@@ -62,6 +58,18 @@ def execute(
             stack.enter_context(_watching(folder, tasks, progress))
         _record(stack.enter_context(closing(outcomes)), manifest, folder)
     return manifest
+
+
+def _clear(manifest: Manifest, folder: RunFolder) -> None:
+    """Delete what is not kept. The manifest says so first, or after a kill it could pass."""
+    unfinished = [record for record in manifest.units if not record.finished]
+    for record in unfinished:
+        record.error = "its old rows were being deleted; run it again"
+    folder.save_manifest(manifest)
+    folder.keep_only({record.id for record in manifest.units if record.finished}, manifest.inputs)
+    for record in unfinished:
+        record.error = None
+    folder.save_manifest(manifest)
 
 
 def _record(outcomes: workers.Outcomes, manifest: Manifest, folder: RunFolder) -> None:

@@ -208,16 +208,8 @@ def _hdf5(path: Path) -> Iterator[tuple[str, Stored]]:
                 order = -1 if from_matlab else 1  # MATLAB stores its axes in reverse
                 is_complex = paired or dataset.dtype.kind == "c"
                 reader = partial(read, name, order, _is_written(dataset))
-                yield (
-                    name,
-                    Stored(
-                        dataset.shape[::order],
-                        is_complex,
-                        reader,
-                        from_matlab,
-                        (dataset.chunks or _page(dataset.shape))[::order],
-                    ),
-                )
+                chunks = (dataset.chunks or _page(dataset.shape))[::order]
+                yield name, Stored(dataset.shape[::order], is_complex, reader, from_matlab, chunks)
 
 
 def _is_written(dataset: Any) -> bool:
