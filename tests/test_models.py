@@ -5,7 +5,7 @@ import pytest
 from scipy.io import savemat
 
 import twin
-from tests.conftest import SMALL, TINY_OFFLINE, TINY_ONLINE, trace
+from tests.conftest import SMALL, TINY_OFFLINE, TINY_ONLINE, cli, trace
 from twin import InputError
 from twin.channel import generate
 
@@ -101,3 +101,14 @@ def test_a_saved_online_model_serves_from_the_start_but_not_its_own_channel(simu
     assert (simulate(loading | {"seed": 2}).slots.query("slot < 25")["model_version"] == 1).all()
     with pytest.raises(InputError, match="learned from the channel that seed 1 is scored on"):
         twin.check(SMALL, loading)
+
+
+def test_the_exported_data_set_is_the_one_that_python_gets():
+    settings = {"slots": 300, "seeds": 2, "cell.subbands": 13}
+    options = [f"--set={key}={value}" for key, value in settings.items()]
+    assert "Wrote 6000 rows" in cli("dataset", "paper", "--out", "d.npz", *options).stdout
+    arrays = twin.dataset("paper", overrides=settings)
+    with np.load("d.npz") as saved:
+        assert set(saved) == set(arrays)
+        for key, array in arrays.items():
+            np.testing.assert_array_equal(saved[key], array, strict=True)

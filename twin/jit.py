@@ -14,7 +14,12 @@ from platformdirs import user_cache_path
 from twin.errors import InputError
 from twin.files import digest, file_hash
 
-CPU_FEATURES = binding.get_host_cpu_features()
+CPU_FEATURES: str = (
+    binding.get_host_cpu_features().flatten()
+    if config.CPU_FEATURES is None
+    else config.CPU_FEATURES
+)
+"""What numba compiles for, such as "+avx2,+fma"."""
 _FOLDER = Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("twin") / "kernels")
 _SHARED = {Path(__file__), Path(__file__).with_name("simd.py")}
 
@@ -30,7 +35,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     """
     callees = [value.py_func for value in function.__globals__.values() if is_jitted(value)]
     files = _SHARED | {Path(inspect.getfile(each)) for each in (function, *callees)}
-    name = digest([sorted(map(file_hash, files)), CPU_FEATURES.flatten()])
+    name = digest([sorted(map(file_hash, files)), CPU_FEATURES])
     others_folder, config.CACHE_DIR = config.CACHE_DIR, str(_FOLDER / name)
     try:
         # No fastmath: with it, a fresh kernel rounds otherwise than one from the cache.

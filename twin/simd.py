@@ -18,7 +18,7 @@ from numba.extending import intrinsic, models, overload, register_model
 from twin.arrays import Real
 from twin.jit import CPU_FEATURES, inline, kernel
 
-LANES = 16 if CPU_FEATURES.get("avx512f") else 8
+LANES = 16 if "+avx512f" in CPU_FEATURES.split(",") else 8
 TILE = 2 * LANES
 """`multiply_add` needs a multiple of this many columns."""
 

@@ -1,19 +1,26 @@
 """Writing channels and training data for use outside twin."""
 
 import json
-from collections.abc import Mapping
+import shutil
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
 from functools import partial
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryFile
+from typing import IO, Any
+from zipfile import ZipFile
 
 import numpy as np
+from numpy.lib import format as npy
 
 from twin import nr
 from twin.channel.world import Playback
 from twin.errors import InputError
 from twin.files import check_room, replacing, user_path
-from twin.learning.dataset import joined, reported_channels
+from twin.learning.dataset import Table, reported_channels
 from twin.nr.pilots import port_layout
 from twin.scenario.loading import Document, Source
 from twin.scenario.study import Study, world_of
@@ -60,12 +67,7 @@ def export_channel(
         "scenario": {"seed": seed} | world.document(),
     }
     with replacing(sidecar) as notes, replacing(path) as draft, draft.open("wb") as file:
-        header = {
-            "descr": np.dtype(np.complex64).str,
-            "fortran_order": False,
-            "shape": tuple(sizes.values()),
-        }
-        np.lib.format.write_array_header_1_0(file, header)
+        _write_header(file, np.dtype(np.complex64), tuple(sizes.values()))
         for block in Playback(world, partial(stream, seed)).blocks():
             file.write(block.channel.conj().data)
         notes.write_text(json.dumps(facts, indent=1), "utf-8")
@@ -85,32 +87,73 @@ def dataset(
     the arrays.
     """
     path = None if out is None else _new_file(out, ".npz", overwrite)
+    blocks, constants = _reported(scenario, overrides)
+    tables = list(blocks)
+    if path:
+        _save_dataset(path, tables, constants)
+    # Joined a column at a time, so that the whole is never held twice.
+    columns = {key: np.concatenate([table.pop(key) for table in tables]) for key in list(tables[0])}
+    return columns | constants
+
+
+def export_dataset(
+    scenario: Source, out: str | Path, overrides: Mapping[str, Any], *, overwrite: bool
+) -> int:
+    """Write what `dataset` would, without holding it in memory. Returns the number of rows."""
+    path = _new_file(out, ".npz", overwrite)
+    return _save_dataset(path, *_reported(scenario, overrides))
+
+
+def _reported(
+    scenario: Source, overrides: Mapping[str, Any] | None
+) -> tuple[Iterator[Table], Table]:
+    """The rows in blocks, of which there is at least one, and the arrays that all rows share."""
     only_type2: dict[str, Any] = {"policies": {"type2-wmmse": {}}}
     study = Study.of(Document.read(scenario, {**(overrides or {}), **only_type2}))
     world = study.points[0].scenario
-    if (
-        values := len(study.seeds) * world.slots * int(np.prod(world.shape))
-    ) > _MOST_DATASET_VALUES:
+    values = len(study.seeds) * world.slots * int(np.prod(world.shape))
+    if values > _MOST_DATASET_VALUES:
         raise InputError(
             f"slots: the data set would hold {values} channel values; the limit is "
             f"{_MOST_DATASET_VALUES}"
         )
     layout, pilots = port_layout(world.cell), nr.pilot_matrix(world.cell)
     codebooks = [nr.Type1(*layout, per_subband=True), nr.Type2(*layout)]
-    tables = [
+    tables = (
         {"seed": np.full(len(table["ue"]), seed)} | table
         for seed in study.seeds
         for table in reported_channels(
             world.world(), world.feedback, pilots, codebooks, partial(stream, seed)
         )
-    ]
-    if not tables:
+    )
+    if (first := next(tables, None)) is None:
         raise InputError("events: no UE is present in any slot")
-    arrays: dict[str, Any] = joined(tables) | {
-        "pilots": pilots,
-        "noise_power": np.array(world.cell.noise_power),
-    }
-    if path:
-        with replacing(path) as draft, draft.open("wb") as file:
-            np.savez(file, **arrays)
-    return arrays
+    constants = {"pilots": pilots, "noise_power": np.array(world.cell.noise_power)}
+    return chain([first], tables), constants
+
+
+def _save_dataset(path: Path, tables: Iterable[Table], constants: Table) -> int:
+    """An .npz holds one array after another, so each is first gathered in a nameless file."""
+    with replacing(path) as draft, ExitStack() as stack:
+        spools: dict[str, IO[bytes]] = defaultdict(
+            lambda: stack.enter_context(TemporaryFile(dir=path.parent))
+        )
+        rows = 0
+        for table in tables:
+            rows += len(table["ue"])
+            for key, column in table.items():
+                spools[key].write(column.tobytes())
+        with draft.open("wb") as file:
+            np.savez(file, **constants)  # type: ignore[arg-type]
+        archive = stack.enter_context(ZipFile(draft, "a"))
+        for key, spool in spools.items():
+            with spool, archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                _write_header(member, table[key].dtype, (rows, *table[key].shape[1:]))
+                spool.seek(0)
+                shutil.copyfileobj(spool, member)
+    return rows
+
+
+def _write_header(file: IO[bytes], dtype: np.dtype[Any], shape: tuple[int, ...]) -> None:
+    header = {"descr": npy.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
+    npy.write_array_header_1_0(file, header)

@@ -170,8 +170,8 @@ def dataset(
     """Write channels with their Type I and Type II reports, as training data."""
     from twin.api import exporting
 
-    arrays = exporting.dataset(scenario, out, _overrides(sets), overwrite=overwrite)
-    print(f"Wrote {len(arrays['ue'])} rows to {out}")
+    rows = exporting.export_dataset(scenario, out, _overrides(sets), overwrite=overwrite)
+    print(f"Wrote {rows} rows to {out}")
 
 
 @app.command()
