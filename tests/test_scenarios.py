@@ -164,7 +164,7 @@ def test_paths_in_a_file_are_relative_to_it(tmp_path):
         ({"sweep": {"ues.speed_kmh": [3, -1]}}, r"at \{'ues.speed_kmh': -1\}: ues\.speed_kmh"),
         (
             {"sweep": {key: list(range(1000)) for key in ("slots", "slot_ms", "cell.snr_db")}},
-            "is 1000000000; the limit",
+            "1,000,000,000 points .* past the limit",
         ),
     ],
 )
