@@ -88,6 +88,11 @@ class NotANumber(MatchedFilter):
         return super().precode(estimate, request) * np.nan
 
 
+class Unweighable(Everyone):
+    def select(self, estimate, request):
+        return request.only(request.active, request.weights * np.nan)
+
+
 class Fragile(Everyone):
     """Raises, or kills its process, in slot 30; just once if a marker file is named."""
 

@@ -50,6 +50,7 @@ def test_the_built_in_parts_pass_the_check(kind):
     [
         (MatchedFilter(backoff=2), "power 2"),
         (plug_ins.NotANumber, "power nan"),
+        (plug_ins.Unweighable, "NaN or infinite weights in slot 1"),
         (plug_ins.Transposed, r"shape \(1, 4, 32\)"),
         (plug_ins.Unseeded, "two runs with one seed differ"),
         (plug_ins.Restless, "cut into blocks"),
