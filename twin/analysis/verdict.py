@@ -45,14 +45,8 @@ def _deciding(comparison: Comparison) -> tuple[str, Metric]:
 
 
 def _best(comparison: Comparison, group: Group) -> dict[str, Any]:
-    rows = _rows(comparison.summary, group)
-    return max(
-        rows,
-        key=lambda row: (
-            group.series[row["policy"]].belief != "oracle",
-            row[_deciding(comparison)[0]],
-        ),
-    )
+    rows, (name, _) = _rows(comparison.summary, group), _deciding(comparison)
+    return max(rows, key=lambda row: (group.series[row["policy"]].belief != "oracle", row[name]))
 
 
 def _one_world(comparison: Comparison, group: Group) -> list[str]:

@@ -20,7 +20,7 @@ from twin import nr
 from twin.channel.world import Playback
 from twin.errors import InputError
 from twin.files import check_room, replacing, user_path
-from twin.learning.dataset import Table, reported_channels
+from twin.learning.dataset import Table, joined, reported_channels
 from twin.nr.pilots import port_layout
 from twin.scenario.loading import Document, Source
 from twin.scenario.study import Study, world_of
@@ -91,9 +91,7 @@ def dataset(
     tables = list(blocks)
     if path:
         _save_dataset(path, tables, constants)
-    # Joined a column at a time, so that the whole is never held twice.
-    columns = {key: np.concatenate([table.pop(key) for table in tables]) for key in list(tables[0])}
-    return columns | constants
+    return joined(tables) | constants
 
 
 def export_dataset(

@@ -65,8 +65,15 @@ class OfflineCvae(Cvae, Simulated):
         architecture = self._architecture_for(examples.labels.shape[1])
         rng = stream("offline training", self.seed)
         (trained,) = learning.train(architecture, self, [examples], [rng], device=self.device)
-        fit = Fit(None, len(examples), trained.steps, trained.losses, kl=trained.kl)
-        if trained.diverged or not fit.usable:
+        fit = Fit(
+            None,
+            len(examples),
+            trained.steps,
+            trained.losses,
+            kl=trained.kl,
+            diverged=trained.diverged,
+        )
+        if not fit.usable:
             raise PartError(f"offline training diverged at learning_rate = {self.learning_rate:g}")
         return Model({"shared": trained.weights}, self._facts(architecture) | {"fit": asdict(fit)})
 

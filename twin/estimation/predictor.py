@@ -5,7 +5,7 @@ from collections import deque
 import numpy as np
 from pydantic import Field
 
-from twin.arrays import Complex
+from twin.arrays import Complex, power
 from twin.nr.pilots import same_pilots
 from twin.parts import Context, Estimator, Measurement
 
@@ -68,7 +68,7 @@ class Predictor(Estimator):
         self._examples.clear()
         gram, cross = self._products[..., :inputs].copy(), self._products[..., inputs:]
         diagonal = np.einsum("uii->ui", gram)
-        newest = (rows.real**2 + rows.imag**2).mean(axis=(1, 2))
+        newest = power(rows).mean(axis=(1, 2))
         ridge = (_RIDGE * newest + 1e-6 * diagonal.real.mean(axis=1) + 1e-100)[:, None]
         diagonal += ridge
         self._filter = np.linalg.solve(gram, cross + ridge[..., None] * self._repeat)

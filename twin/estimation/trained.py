@@ -150,8 +150,9 @@ class Vae(Trained, Schooling):
     def _train(self) -> Model:
         tracks, rng = self._tracks(), stream("estimator training", self.seed)
         network = estimation.MarkovVae.untrained(self._design(), rng, self.device)
-        fit = Fit(None, len(tracks), self.steps, network.fit(tracks, self, rng))
-        if not (fit.usable and fit.losses[-1] < 10 * abs(fit.losses[0])):
+        losses = network.fit(tracks, self, rng)
+        fit = Fit(None, len(tracks), self.steps, losses, diverged=losses[-1] >= 10 * abs(losses[0]))
+        if not fit.usable:
             raise PartError(
                 f"the estimator's training diverged at learning_rate = {self.learning_rate:g}"
             )

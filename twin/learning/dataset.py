@@ -53,5 +53,5 @@ def reported_channels(
 
 
 def joined(tables: Sequence[Table]) -> Table:
-    """The rows of several tables as one."""
-    return {key: np.concatenate([table[key] for table in tables]) for key in tables[0]}
+    """The rows of several tables as one. They are emptied, so that nothing is held twice."""
+    return {key: np.concatenate([table.pop(key) for table in tables]) for key in list(tables[0])}

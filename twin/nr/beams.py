@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from twin.arrays import Complex, Index, Real, Records
+from twin.arrays import Complex, Index, Real, Records, power
 from twin.jit import inline, kernel
 from twin.nr.codebook import Codebook, field_bits
 from twin.nr.projection import by_polarisation, matched_filters
@@ -54,7 +54,7 @@ class BeamCombination(Codebook):
     def _combine(self, pmi: Records, weights: Complex) -> Complex:
         """Unit vectors from (ue, subband, 2 L) weights on the beams that each PMI names."""
         chosen = self._chosen(pmi)
-        norm = np.sqrt((weights.real**2 + weights.imag**2).sum(axis=-1, keepdims=True))
+        norm = np.sqrt(power(weights).sum(axis=-1, keepdims=True))
         scaled = (weights / np.maximum(norm, 1e-9)).astype(np.complex64)
         return (scaled.reshape(len(pmi), -1, self.beams) @ chosen).reshape(*weights.shape[:2], -1)
 

@@ -36,9 +36,10 @@ def _least_bytes(policy: Policy, world: World, feedback: Feedback) -> Iterator[t
     waiting = min(max(feedback.delay_slots, 1), world.slots)  # decisions are kept until answered
     yield "feedback.delay_slots", 8 * waiting * ues * antennas
     yield "feedback.window_slots", 16 * feedback.window_slots * channels * ports
+    whole = isinstance(belief, OfflineCvae) and belief.labels == "channel"
+    drawn = antennas if whole else ports
     if isinstance(belief, Sampling):
-        whole = isinstance(belief, OfflineCvae) and belief.labels == "channel"
-        values = belief.samples * ues * (antennas if whole else ports)
+        values = belief.samples * ues * drawn
         values *= subbands if feedback.subband_cqi else 1
         yield "belief.samples or feedback.delay_slots", 8 * (waiting + 1) * values
     if isinstance(belief, Tracking):
@@ -49,7 +50,7 @@ def _least_bytes(policy: Policy, world: World, feedback: Feedback) -> Iterator[t
         yield "belief.width or residual_blocks", 16 * layers * belief.width**2
         yield "belief.batch", 8 * layers * belief.width * belief.batch
     if isinstance(belief, OfflineCvae) and not belief.model_path:
-        yield "belief.points", 48 * belief.points * (antennas if whole else ports)
+        yield "belief.points", 48 * belief.points * drawn
     if isinstance(belief, OnlineCvae):
         labels = min(belief.buffer_labels, world.slots * subbands // 10)
         yield "belief.buffer_labels", 32 * labels * ues * ports

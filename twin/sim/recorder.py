@@ -62,10 +62,10 @@ class Recorder:
                     station.decision, self._sinr, terminals.pilot_ports
                 ).items():
                     log.columns[name][row] = values
-                if slot == slots - 1:
-                    transport.finish()
             if slot < slots - 1:
                 log.end_slot(slot)
+            elif transport:
+                transport.finish()
 
     def _score(self, slot: int, row: int, decision: Decision) -> Real:
         columns, channel = self._log.columns, self._air.channel

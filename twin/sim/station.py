@@ -88,10 +88,7 @@ class BaseStation:
         if request.active.any():
             chosen = policy.scheduler.select(estimate, request)
             request = request.only(chosen.active, chosen.weights)
-            if (
-                chosen.weights is not self._weights
-                and not np.isfinite(request.weights[request.active]).all()
-            ):
+            if not np.isfinite(request.weights[request.active]).all():
                 raise PartError(
                     f"{type(policy.scheduler).__name__} gave NaN or infinite weights in slot {slot}"
                 )

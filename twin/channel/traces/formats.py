@@ -152,10 +152,11 @@ def _npz(path: Path) -> Iterator[tuple[str, Stored]]:
                 continue
             with archive.open(member) as file:
                 shape, _, dtype = _npy_header(file)
-            if math.prod(shape) * dtype.itemsize > member.file_size and dtype.kind in "cfiu":
+            if dtype.kind not in "cfiu":
+                continue
+            if math.prod(shape) * dtype.itemsize > member.file_size:
                 raise EOFError(f"the header of {name} announces shape {shape}")
-            if dtype.kind in "cfiu":
-                yield name, Stored(shape, dtype.kind == "c", partial(read, name, math.prod(shape)))
+            yield name, Stored(shape, dtype.kind == "c", partial(read, name, math.prod(shape)))
 
 
 def _mat(path: Path) -> Iterator[tuple[str, Stored]]:
