@@ -158,13 +158,17 @@ def importers(scratch):
         cells = []
         for shape in SHAPES.values():
             world, values = written(name, WORLD | shape, 5000)
-            cells.append(f"{seconds(partial(imported, world), 1) / values * 1e9:.0f}")
+            api_ns = seconds(partial(imported, world), 1) / values * 1e9
+            command_s = measure.twin("channel", saved(scratch, world), *export)[0]
+            cells.append(f"{api_ns:.0f} / {command_s:.1f}")
         costs = [
             measure.twin("channel", saved(scratch, written(name, WORLD, slots)[0]), *export)
             for slots in LENGTHS
         ]
         rows.append([name, *cells, *tenfold(*costs)])
-    return markdown.table("Nanoseconds a value", ["file", *SHAPES, *TENFOLD], rows)
+    return markdown.table(
+        "Nanoseconds a value, API / seconds, CLI", ["file", *SHAPES, *TENFOLD], rows
+    )
 
 
 def commands(scratch):
