@@ -13,9 +13,9 @@ import numpy as np
 
 from twin.arrays import Complex, Index, Mask, Real
 from twin.channel.cell import Cell
+from twin.choices import Part
 from twin.nr.codebook import Codebook
 from twin.nr.feedback import Feedback, Report
-from twin.settings import Part
 from twin.streams import Streams
 
 if TYPE_CHECKING:

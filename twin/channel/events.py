@@ -7,7 +7,8 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from twin.arrays import Complex, Index, Mask, from_db
-from twin.settings import KeyProblem, OneOf, Part
+from twin.choices import OneOf, Part
+from twin.settings import KeyProblem
 from twin.streams import Streams
 
 Number = Annotated[int, Field(ge=0)]

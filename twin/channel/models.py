@@ -4,7 +4,7 @@ from abc import abstractmethod
 from typing import TYPE_CHECKING, ClassVar
 
 from twin.arrays import Complex, Index, Real
-from twin.settings import Part
+from twin.choices import Part
 from twin.streams import Streams
 
 if TYPE_CHECKING:

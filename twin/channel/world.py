@@ -25,8 +25,9 @@ from twin.channel.models import ChannelModel
 from twin.channel.neighbours import Neighbours
 from twin.channel.traces.model import Trace
 from twin.channel.ues import Ues
+from twin.choices import OneOf
 from twin.errors import InputError, PartError
-from twin.settings import SLOT_MS, OneOf, Settings
+from twin.settings import SLOT_MS, Settings
 from twin.streams import Streams, stream
 
 CHANNELS = OneOf(

@@ -1,7 +1,6 @@
 """From a scenario's name or file, and overrides, to its tables."""
 
 import copy
-import sys
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from twin.choices import look_in
 from twin.errors import InputError, suggest
 from twin.files import is_path_key, read_text, user_path
 from twin.scenario.presets import PRESETS
@@ -53,7 +53,7 @@ class Document:
         tables = _normalised(tables, (), folder)
         tables.setdefault("policies", {preset: {} for preset in PRESETS})
         document = cls(name, label, tables, list(dict.fromkeys([str(folder), str(Path.cwd())])))
-        sys.path.extend(place for place in document.folders if place not in sys.path)
+        look_in(document.folders)
         return document.changed({parse_key(key): value for key, value in (overrides or {}).items()})
 
     def changed(self, values: Mapping[Key, Any]) -> "Document":

@@ -10,6 +10,7 @@ from twin.belief.online import OnlineCvae
 from twin.belief.oracle import Oracle
 from twin.belief.tracking import Tracking
 from twin.channel.cell import Cell
+from twin.choices import OneOf
 from twin.errors import suggest
 from twin.estimation.least_squares import LeastSquares
 from twin.estimation.predictor import Predictor
@@ -21,7 +22,7 @@ from twin.mac.schedulers import Everyone, MaxRate, ProportionalFair, RoundRobin
 from twin.parts import Adapter, Belief, Estimator, Planner, PolicyPart, Precoder, Scheduler
 from twin.precoding.parts import Ezf, MomentWmmse, Rzf, StochasticWmmse, Wmmse
 from twin.scenario.presets import DEFAULT_PARTS, PRESETS
-from twin.settings import KeyProblem, OneOf, Settings
+from twin.settings import KeyProblem, Settings
 
 PARTS = {
     "plan": OneOf(Planner, {"periodic": Periodic, "budgeted": Budgeted}),

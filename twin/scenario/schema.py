@@ -8,7 +8,6 @@ from twin.belief.cvae import Cvae
 from twin.belief.oracle import Oracle
 from twin.channel.world import World
 from twin.errors import InputError, within
-from twin.files import by_content, digest
 from twin.learning.architecture import check_device
 from twin.mac.settings import LINK_COLUMNS, Link, Traffic
 from twin.nr.feedback import Feedback
@@ -76,11 +75,6 @@ class Scenario(World):
     def world(self) -> World:
         """The scenario without its feedback and policies."""
         return World.model_construct(**{key: getattr(self, key) for key in World.model_fields})
-
-    def world_hash(self) -> str:
-        """Equal for two scenarios whose policies may be compared slot by slot."""
-        shared = self.model_dump(exclude={"seed", "seeds", "policies"}, exclude_none=True)
-        return digest([by_content(shared), self.channel.code_hash()])
 
 
 def _check_numerology(scenario: Scenario) -> None:

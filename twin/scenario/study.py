@@ -4,54 +4,16 @@ import json
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import product
 from typing import Any
 
 from twin.channel.world import World
 from twin.errors import InputError, suggest, within
-from twin.files import by_content, digest
 from twin.scenario.leaks import check_leaks
 from twin.scenario.loading import Document, Key, parse_key
-from twin.scenario.policy import Policy
 from twin.scenario.presets import PRESETS
 from twin.scenario.schema import MOST_UNITS, Scenario
-
-
-@dataclass
-class Point:
-    """One fitted scenario, and the swept values that gave it."""
-
-    values: dict[str, Any]
-    scenario: Scenario
-
-    @cached_property
-    def world_hash(self) -> str:
-        return self.scenario.world_hash()
-
-
-@dataclass
-class Unit:
-    """One policy at one point with one seed: the unit of parallel work and of resuming."""
-
-    point: Point
-    name: str
-    seed: int
-
-    @property
-    def policy(self) -> Policy:
-        return self.point.scenario.policies[self.name]
-
-    @cached_property
-    def settings_hash(self) -> str:
-        code = [part.code_hash() for part in self.policy.parts().values()]
-        return digest([by_content(self.policy.document()), code])
-
-    @cached_property
-    def key(self) -> str:
-        """A hash of everything that shapes this unit's rows."""
-        point = self.point
-        return digest([point.world_hash, point.values, self.name, self.settings_hash, self.seed])
+from twin.scenario.units import Point, Unit
 
 
 @dataclass

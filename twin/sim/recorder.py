@@ -7,11 +7,11 @@ import numpy as np
 
 from twin.arrays import Real
 from twin.channel.events import EVENTS, Event, UeEvent
+from twin.choices import Part
 from twin.errors import PartError
 from twin.logs.writer import UnitLog
 from twin.parts import Decision, Fit
 from twin.scenario.schema import Scenario
-from twin.settings import Part
 from twin.sim.air import Air
 from twin.sim.clock import Clock, Phase, Process
 from twin.sim.delivery import AZIMUTHS_DEG, azimuth_patterns, deliver, principal_angles

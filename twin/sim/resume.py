@@ -11,7 +11,8 @@ from twin.files import file_hash, is_path_key
 from twin.logs.folder import RunFolder
 from twin.logs.manifest import Manifest, PointRecord, UnitRecord
 from twin.scenario.policy import PARTS
-from twin.scenario.study import Point, Study, Unit
+from twin.scenario.study import Study
+from twin.scenario.units import Point, Unit
 
 _PACKAGES = ["twin", "numpy", "numba", "scipy", "torch", "simpy", "pyarrow"]
 

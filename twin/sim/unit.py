@@ -19,7 +19,7 @@ from twin.parts import Belief, Context
 from twin.scenario.leaks import origin
 from twin.scenario.policy import Policy
 from twin.scenario.schema import Scenario
-from twin.scenario.study import Unit
+from twin.scenario.units import Unit
 from twin.sim.air import Air
 from twin.sim.clock import Clock
 from twin.sim.recorder import Recorder
