@@ -12,6 +12,7 @@ from pydantic_core import core_schema
 
 from twin.errors import suggest
 from twin.files import digest, file_hash
+from twin.provenance.own import own_code_hash as own_code_hash
 from twin.settings import KeyProblem, Settings
 
 

@@ -1,0 +1,1 @@
+"""Knowing which code and data are behind a result."""
