@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 import twin
 from tests.conftest import SMALL, TINY_OFFLINE, TINY_ONLINE
 from tests.test_feedback import configurations, sgcs
+from tests.test_link import steady_channel
 from tests.textbook import gaussian
 from twin import InputError
 from twin.channel import Cell, generate
@@ -99,19 +100,41 @@ def test_subband_pmi_and_cqi_follow_each_subband():
 
 @pytest.mark.parametrize(
     ("slot_ms", "mhz", "size", "prbs", "subbands"),
-    [(1, 10, 4, 52, 13), (0.5, 100, 16, 273, 18), (5, 20, 8, 106, 14)],
+    [(1, 10, 4, 52, 13), (0.5, 100, 16, 273, 18), (5, 20, 8, 106, 14), (0.125, 50, 4, 32, 8)],
 )
 def test_the_numerology_gives_the_standards_subbands(slot_ms, mhz, size, prbs, subbands):
-    cell = (
-        twin.check(
-            SMALL, {"slot_ms": slot_ms, "cell.bandwidth_mhz": mhz, "cell.subband_prbs": size}
-        )
-        .points[0]
-        .scenario.cell
-    )
+    changes = {"slot_ms": slot_ms, "cell.bandwidth_mhz": mhz, "cell.subband_prbs": size}
+    cell = twin.check(SMALL, changes).points[0].scenario.cell
     assert (cell.prbs, cell.subbands) == (prbs, subbands)
     assert np.diff(cell.subband_offsets_mhz())[0] == pytest.approx(
         size * 12e-3 * cell.subcarrier_khz
+    )
+
+
+@pytest.mark.parametrize(
+    ("ghz", "mhz", "slot_ms", "khz", "prbs"),
+    [
+        (0.9, 3, 1, 15, 15),
+        (2.1, 35, 1, 15, 188),
+        (2.1, 45, 5, 15, 242),
+        (3.5, 35, 0.5, 30, 92),
+        (3.5, 45, 0.5, 30, 119),
+        (3.5, 100, 1, 30, 273),
+        (3.5, 100, 0.25, 60, 135),
+        (28, 100, 0.25, 60, 132),
+        (28, 200, 1, 60, 264),
+        (28, 100, 0.125, 120, 66),
+        (28, 400, 1, 120, 264),
+        (60, 800, 0.03125, 480, 124),
+        (60, 2000, 0.125, 960, 148),
+    ],
+)
+def test_a_clean_link_fills_each_of_nrs_carriers(simulate, ghz, mhz, slot_ms, khz, prbs):
+    cell = {"slot_ms": slot_ms, "cell.carrier_ghz": ghz, "cell.bandwidth_mhz": mhz}
+    run = simulate(steady_channel(3, 30) | cell)
+    data_elements_per_us = prbs * 12 * 11 * khz / 15_000
+    assert run.slots["goodput_mbps"].iloc[-1] == pytest.approx(
+        4 * 658 / 1024 * data_elements_per_us, rel=0.007
     )
 
 
@@ -136,7 +159,9 @@ def test_times_may_be_given_in_milliseconds():
         ({"feedback.delay_ms": 4}, r"feedback\.delay_ms: must be a whole number of 5 ms"),
         ({"cell.subband_prbs": 16}, r"52 resource blocks allow \[4, 8\]"),
         ({"link": {}, "cell.bandwidth_mhz": 7}, r"cell\.bandwidth_mhz"),
-        ({"link": {}, "slot_ms": 1.5}, "slot_ms: with a"),
+        ({"cell.bandwidth_mhz": 3, "cell.subband_prbs": 4}, "15 resource blocks allow only wideb"),
+        ({"link": {}, "cell.subcarrier_khz": 120}, r"needs a subcarrier_khz of \[15, 30, 60\]"),
+        ({"link": {}, "slot_ms": 1.1}, "slot_ms: with a"),
         ({"neighbours": {}}, "need a link budget"),
         (WIDE | {"policies.type2-wmmse.plan.etype2_combination": 7}, "32 ports"),
     ],

@@ -6,7 +6,13 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from twin.arrays import Real, from_db
-from twin.channel.numerology import PRBS, subband_sizes
+from twin.channel.numerology import (
+    Spacing,
+    bandwidths_mhz,
+    fitting_spacing_khz,
+    resource_blocks,
+    subband_sizes,
+)
 from twin.errors import InputError
 from twin.settings import KeyProblem, Settings
 
@@ -75,23 +81,26 @@ class Cell(Panel):
     """Total transmit power, for the link budget."""
     noise_figure_db: float = Field(9, ge=0, le=40)
     """The UEs' noise figure, for the link budget."""
-    bandwidth_mhz: float = Field(10, gt=0, le=400)
+    bandwidth_mhz: float = Field(10, gt=0, le=2000)
     """Bandwidth, for the link budget and the subbands."""
     subbands: int = Field(1, ge=1, le=275)
     """Equal parts of the bandwidth, each with the channel at its centre. A trace gives its own."""
     subband_prbs: Literal[4, 8, 16, 32] | None = None
     """NR's subband size in resource blocks, which sets `subbands`."""
-    subcarrier_khz: Literal[15, 30] | None = None
-    """Subcarrier spacing. Left out: 30 for slots under 1 ms, and else 15."""
+    subcarrier_khz: Spacing | None = None
+    """Subcarrier spacing. Left out: the narrowest that suits the carrier, bandwidth and slots."""
 
     def fit(self, slot_ms: float) -> None:
         """Fill in the numerology, and the subbands that it gives."""
-        self.subcarrier_khz = self.subcarrier_khz or (30 if slot_ms < 1 else 15)
+        self.subcarrier_khz = self.subcarrier_khz or fitting_spacing_khz(
+            self.carrier_ghz, self.bandwidth_mhz, slot_ms
+        )
         if self.subband_prbs is None:
             return
         if self.subband_prbs not in (sizes := subband_sizes(self.prbs)):
+            allowed = sizes or "only wideband reports (leave the key out)"
             raise InputError(
-                f"cell.subband_prbs: {self.prbs} resource blocks allow {sizes}, not "
+                f"cell.subband_prbs: {self.prbs} resource blocks allow {allowed}, not "
                 f"{self.subband_prbs}"
             )
         subbands = -(-self.prbs // self.subband_prbs)
@@ -105,13 +114,15 @@ class Cell(Panel):
     @property
     def prbs(self) -> int:
         """Resource blocks in the carrier."""
-        standard = PRBS[self.subcarrier_khz or 15]
-        if self.bandwidth_mhz not in standard:
+        spacing_khz = self.subcarrier_khz or 15
+        blocks = resource_blocks(self.carrier_ghz, self.bandwidth_mhz)
+        if spacing_khz not in blocks:
+            others = f", which needs a subcarrier_khz of {sorted(blocks)}" if blocks else ""
             raise InputError(
-                f"cell.bandwidth_mhz: at {self.subcarrier_khz} kHz, NR has {list(standard)}; "
-                f"found {self.bandwidth_mhz:g}"
+                f"cell.bandwidth_mhz: at {spacing_khz} kHz, NR has {bandwidths_mhz(spacing_khz)}; "
+                f"found {self.bandwidth_mhz:g}{others}"
             )
-        return standard[int(self.bandwidth_mhz)]
+        return blocks[spacing_khz]
 
     def subband_shares(self) -> Real:
         """Each subband's share of the band. The last of NR's may be narrower."""
