@@ -83,7 +83,7 @@ def test_goodput_on_a_clean_link_is_the_mcs_less_the_overheads(simulate):
 def test_harq_adds_up_the_sinrs(simulate, snr_db, needed):
     slots = simulate(steady_channel(40, snr_db)).slots  # MCS 10 needs 8.3 dB
     assert set(slots.query("block_error == 0")["transmission"]) == ({needed} if needed else set())
-    assert (slots["dropped_bytes"].sum() > 0) == (needed is None)
+    assert slots["dropped_bytes"].sum() == 0
 
 
 @pytest.mark.parametrize("preset", ["oracle", "type1-wmmse", "adaptive"])
@@ -161,10 +161,6 @@ def test_only_ues_with_data_are_served_and_every_policy_gets_the_same_packets(si
     np.testing.assert_array_equal(one, other)
     assert len(one) == pytest.approx(400, abs=60)
     summary = run.summary().set_index("policy")
-    means = run.packets.groupby("policy")[["throughput_mbps", "delay_ms"]].mean().loc[summary.index]
-    np.testing.assert_allclose(
-        summary[["user_throughput_mbps", "packet_delay_ms"]], means, rtol=1e-5
-    )
     np.testing.assert_allclose(
         summary["goodput_mbps"],
         4 * run.slots.groupby("policy")["goodput_mbps"].mean()[summary.index],
@@ -188,6 +184,19 @@ def test_a_packets_delay_is_the_slots_that_it_takes(simulate):
         and set(done["throughput_mbps"].round(6)) == {16}
         and set(np.diff(done["slot"])) == {10}
     )
+
+
+def test_bytes_that_harq_gives_up_on_go_first_once_the_nack_has_come(simulate):
+    """Slots 0 to 2 fail. Each packet fits a block, and a NACK takes 4 slots."""
+    settings = steady_channel(12, 30) | {
+        "link": {"transmissions": 1},
+        "feedback.delay_slots": 4,
+        "traffic": {"model": "periodic", "packet_bytes": 2000, "packets_per_s": 1000},
+        "events": [{"kind": "block", "slot": 0, "loss_db": 60, "duration_s": 0.003}],
+    }
+    packets = simulate(settings).packets.sort_values("slot")
+    assert packets["delay_ms"].tolist()[:4] == [5, 5, 5, 1]
+    assert set(packets["outcome"]) == {"delivered", "unfinished"}
 
 
 def test_the_scheduler_hears_acked_efficiencies_and_never_shannon_rates(simulate):

@@ -1,7 +1,7 @@
 """One pass over a unit's part files, keeping only what the statistics and figures need."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +19,9 @@ RATE_STEP = 1 / 32
 RATES = np.arange(0, 32, RATE_STEP)
 COLUMNS = ["rate", "angle_deg", "feedback_bits", "present", "cqi"]
 LINK_COLUMNS = ["goodput_mbps", "transmission", "block_error"]
-LINK_SUMS = ["goodput", "firsts", "first_errors", "packets", "throughput", "timed", "delay"]
+LINK_SUMS = ["goodput", "firsts", "first_errors", "busy"]
+PACKET_COLUMNS = ["slot", "ue", "bytes", "delivered_bytes", "delay_ms"]
+PACKET_SUMS = ["count", "unfinished", "throughput_mbps", "delay_ms"]
 
 
 @dataclass
@@ -35,11 +37,13 @@ class Totals:
     angles: Real
     """(stretch, angle): how often the angle was nearest to each of ANGLES_DEG."""
     link: Real
-    """(stretch, sum): LINK_SUMS, or NaN without a link. A packet counts where it arrived."""
+    """(stretch, sum): LINK_SUMS, or NaN without a link."""
+    packets: Real
+    """(stretch, ue, sum): PACKET_SUMS. A packet counts where it arrived."""
 
     def weighted(self, weights: Real) -> "Totals":
         """New stretches, each a weighted sum of the old, from (new, old) weights."""
-        return Totals(**{name: weights @ values for name, values in vars(self).items()})
+        return Totals(**{name: np.tensordot(weights, old, 1) for name, old in vars(self).items()})
 
 
 @dataclass
@@ -55,8 +59,6 @@ class Digest:
     cqi_saturated: int
     goodput: Real | None = None
     """(slot,): the cell's, in Mbit/s."""
-    packets: dict[str, Real] = field(default_factory=dict)
-    """Percentiles 0 to 100 of `throughput_mbps` and `delay_ms`, if there were packets."""
 
 
 def bin_edges(slots: int) -> Index:
@@ -114,6 +116,7 @@ def digest_unit(paths: Sequence[Path], slots: int, ues: int, label: str) -> Dige
         bits,
         angles[:, :-1],
         np.full((bins, len(LINK_SUMS)), np.nan),
+        np.zeros((bins, ues, len(PACKET_SUMS))),
     )
     return Digest(sum_rate, totals, rate_counts, reports, saturated)
 
@@ -126,23 +129,27 @@ def add_link(digest: Digest, paths: Sequence[Path], packet_paths: Sequence[Path]
             c.to_numpy().reshape(-1, ues) for c in read_columns(path, LINK_COLUMNS).columns
         )
         first = transmission == 1
-        per_slot.append(
-            np.stack([goodput, first, first & (error == 1)]).sum(axis=2, dtype=np.float32)
-        )
-    sums, link = np.hstack(per_slot), digest.totals.link
-    edges = bin_edges(sums.shape[1])
-    link[:, :3], link[:, 3:] = np.add.reduceat(sums, edges[:-1], axis=1, dtype=float).T, 0
+        counts = [each.sum(axis=1) for each in (goodput, first, first & (error == 1))]
+        per_slot.append(np.array([*counts, (transmission > 0).any(axis=1)], np.float32))
+    sums, totals = np.hstack(per_slot), digest.totals
+    slots = sums.shape[1]
+    edges = bin_edges(slots)
+    totals.link[:] = np.add.reduceat(sums, edges[:-1], axis=1, dtype=float).T
     digest.goodput = sums[0]
-    if not packet_paths:
-        return
-    packets = pa.concat_tables(
-        read_columns(path, ["slot", "throughput_mbps", "delay_ms"]) for path in packet_paths
-    )
-    stretch = edges.searchsorted(packets["slot"].to_numpy(), side="right") - 1
-    for column, name in (3, "throughput_mbps"), (5, "delay_ms"):
-        values = packets[name].to_numpy()
-        known = np.isfinite(values)
-        link[:, column] = np.bincount(stretch[known], minlength=len(link))
-        link[:, column + 1] = np.bincount(stretch[known], values[known], len(link))
-        if known.any():
-            digest.packets[name] = np.percentile(values[known], np.arange(101))
+    if packet_paths and slots > 1:  # a single slot's time does not tell its length
+        slot_ms = 1000 * read_columns(paths[-1], ["time_s"])[0][-1].as_py() / (slots - 1)
+        for path in packet_paths:
+            _add_packets(totals, read_columns(path, PACKET_COLUMNS), edges, slot_ms)
+
+
+def _add_packets(totals: Totals, packets: pa.Table, edges: Index, slot_ms: float) -> None:
+    """A packet that lacks any byte takes until the run's end, as in TR 36.889 Annex A.
+
+    That is the longest that finishing it could have taken, so giving up on it never pays.
+    """
+    slot, ue, size, delivered, delay_ms = (column.to_numpy() for column in packets.columns)
+    unfinished = delivered < size
+    taken_ms = np.where(unfinished, (edges[-1] - slot) * slot_ms, delay_ms)
+    sums = np.stack([np.ones(len(slot)), unfinished, 8e-3 * delivered / taken_ms, taken_ms], axis=1)
+    stretch = edges.searchsorted(slot, side="right") - 1
+    np.add.at(totals.packets, (stretch, ue), sums)

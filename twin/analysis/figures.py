@@ -13,9 +13,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from twin.analysis.collect import Series
 from twin.analysis.comparison import Comparison
 from twin.analysis.digest import ANGLE_STEP_DEG, ANGLES_DEG, RATE_STEP, RATES, bin_edges
-from twin.analysis.metrics import METRICS, ratio
+from twin.analysis.metrics import METRICS, ratio, user_means
 from twin.analysis.style import axes, legend, literal, save
 from twin.analysis.timing import moving_mean
 from twin.analysis.view import Names, Point, Source, View
@@ -165,22 +166,26 @@ def packet_cdf(
     policies: Names = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The distribution of the packets' "throughput_mbps" or "delay_ms"; seeds weigh alike."""
+    """The distribution over users of their packets' mean "throughput_mbps" or "delay_ms".
+
+    An unfinished packet counts until the run's end. The users of all seeds are pooled.
+    """
     if column not in _PACKET_LABELS:
         raise InputError(f"{column!r} is unknown; {suggest(column, _PACKET_LABELS)}")
     view = View(source, point, policies)
-    ax, entries = view.axes(ax, _PACKET_LABELS[column], "CDF"), []
+    ax, entries = view.axes(ax, _PACKET_LABELS[column], "CDF over users"), []
     for series in view.series:
-        if pooled := [
-            r.digest.packets[column] for r in series.results.values() if column in r.digest.packets
-        ]:
-            entries.append(
-                (
-                    ax.ecdf(np.concatenate(pooled), color=view.colours[series.name], linewidth=1.4),
-                    series.name,
-                )
-            )
+        if len(means := _user_means(series, column)):
+            line = ax.ecdf(means, color=view.colours[series.name], linewidth=1.4)
+            entries.append((line, series.name))
     return legend(ax, entries)
+
+
+def _user_means(series: Series, column: str) -> Real:
+    by_seed = (result.digest.totals for result in series.results.values())
+    whole_runs = (totals.weighted(np.ones((1, len(totals.slots)))) for totals in by_seed)
+    means = np.hstack([user_means(totals, column) for totals in whole_runs])
+    return means[np.isfinite(means)]
 
 
 def ue_heat_map(
@@ -347,7 +352,7 @@ def every_figure(
     drawn |= {"rate-cdf": rate_cdf, "angle-cdf": angle_cdf, "ue-heat-map": ue_heat_map}
     if any(result.training for series in view.series for result in series.results.values()):
         drawn["training-curves"] = training_curves
-    if any(result.digest.packets for series in view.series for result in series.results.values()):
+    if any(len(_user_means(series, "delay_ms")) for series in view.series):
         drawn |= {"throughput-cdf": packet_cdf, "delay-cdf": partial(packet_cdf, column="delay_ms")}
     for name, draw in drawn.items():
         yield name, partial(draw, comparison, point=point)

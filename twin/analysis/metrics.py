@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from twin.analysis.digest import ANGLE_STEP_DEG, ANGLES_DEG, LINK_SUMS, Totals
+from twin.analysis.digest import ANGLE_STEP_DEG, ANGLES_DEG, LINK_SUMS, PACKET_SUMS, Totals
 from twin.arrays import Real
 
 
@@ -26,26 +26,36 @@ def ratio(top: Real, bottom: Real) -> Real:
     return top / np.where(bottom > 0, bottom, np.nan)
 
 
-def _ue_rates(totals: Totals) -> tuple[Real, Real]:
-    """Each UE's mean rate while present, or NaN if it never was; and how many ever were."""
-    return ratio(totals.rates, totals.present), (totals.present > 0).sum(axis=1).astype(float)
+def _ue_rates(totals: Totals) -> Real:
+    """(stretch, ue): each UE's mean rate while present, or NaN if it never was."""
+    return ratio(totals.rates, totals.present)
 
 
-def _fifth_percentile(totals: Totals) -> Real:
-    rates, count = _ue_rates(totals)
-    rates, place, rows = np.sort(rates), 0.05 * np.maximum(count - 1, 0), np.arange(len(rates))
-    low, high = rates[rows, np.floor(place).astype(int)], rates[rows, np.ceil(place).astype(int)]
+def user_means(totals: Totals, name: str) -> Real:
+    """(stretch, ue): the mean of one of PACKET_SUMS over each UE's packets; NaN without any."""
+    return ratio(_packets(totals, name), _packets(totals, "count"))
+
+
+def _mean(by_ue: Real) -> Real:
+    """Over the UEs that have a value."""
+    return ratio(np.nansum(by_ue, axis=1), np.isfinite(by_ue).sum(axis=1))
+
+
+def _percentile(by_ue: Real, percent: float) -> Real:
+    """Over the UEs that have a value. NumPy's nanpercentile would loop over the rows."""
+    place = percent / 100 * np.maximum(np.isfinite(by_ue).sum(axis=1) - 1, 0)
+    ordered, rows = np.sort(by_ue), np.arange(len(by_ue))
+    low, high = (ordered[rows, nearest(place).astype(int)] for nearest in (np.floor, np.ceil))
     return low + (high - low) * (place % 1)
 
 
 def _geometric_mean(totals: Totals) -> Real:
-    rates, count = _ue_rates(totals)
-    return np.exp(ratio(np.nansum(np.log(rates + 1e-300), axis=1), count))
+    return np.exp(_mean(np.log(_ue_rates(totals) + 1e-300)))
 
 
 def _fairness(totals: Totals) -> Real:
-    rates, count = _ue_rates(totals)
-    return ratio(np.nansum(rates, axis=1) ** 2, count * np.nansum(rates**2, axis=1))
+    rates = _ue_rates(totals)
+    return ratio(_mean(rates) ** 2, _mean(rates**2))
 
 
 def _median_angle(totals: Totals) -> Real:
@@ -65,9 +75,17 @@ def _link(totals: Totals, name: str) -> Real:
     return totals.link[:, LINK_SUMS.index(name)]
 
 
-METRICS = {
+def _packets(totals: Totals, name: str) -> Real:
+    return totals.packets[..., PACKET_SUMS.index(name)]
+
+
+def _unfinished_share(totals: Totals) -> Real:
+    return ratio(_packets(totals, "unfinished").sum(axis=1), _packets(totals, "count").sum(axis=1))
+
+
+CELL_METRICS = {
     "sum_rate": Metric("Sum rate", "bit/s/Hz", 2, lambda t: t.rates.sum(axis=1) / t.slots),
-    "p5_ue_rate": Metric("5th-pct UE rate", "bit/s/Hz", 3, _fifth_percentile),
+    "p5_ue_rate": Metric("5th-pct UE rate", "bit/s/Hz", 3, lambda t: _percentile(_ue_rates(t), 5)),
     "geomean_ue_rate": Metric("Geometric-mean UE rate", "bit/s/Hz", 3, _geometric_mean),
     "fairness": Metric("Jain fairness", "", 3, _fairness),
     "median_angle_deg": Metric("Median angle", "deg", 1, _median_angle),
@@ -75,6 +93,8 @@ METRICS = {
     "feedback_bits": Metric(
         "Feedback", "bit/UE/slot", 1, lambda t: ratio(t.bits, t.present.sum(axis=1))
     ),
+}
+BLOCK_METRICS = {
     "goodput_mbps": Metric("Goodput", "Mbit/s", 2, lambda t: _link(t, "goodput") / t.slots),
     "first_error_rate": Metric(
         "First-transmission errors",
@@ -82,12 +102,24 @@ METRICS = {
         3,
         lambda t: ratio(_link(t, "first_errors"), _link(t, "firsts")),
     ),
-    "user_throughput_mbps": Metric(
-        "User throughput", "Mbit/s", 2, lambda t: ratio(_link(t, "throughput"), _link(t, "packets"))
-    ),
-    "packet_delay_ms": Metric(
-        "Packet delay", "ms", 1, lambda t: ratio(_link(t, "delay"), _link(t, "timed"))
-    ),
+    "resource_use": Metric("Resource use", "", 3, lambda t: _link(t, "busy") / t.slots),
 }
-LINK_METRICS = list(METRICS)[-4:]
-"""Null in a run without a [link], and the last two without packets."""
+PACKET_METRICS = {
+    "user_throughput_mbps": Metric(
+        "User throughput", "Mbit/s", 2, lambda t: _mean(user_means(t, "throughput_mbps"))
+    ),
+    "p5_user_throughput_mbps": Metric(
+        "5th-pct throughput",
+        "Mbit/s",
+        2,
+        lambda t: _percentile(user_means(t, "throughput_mbps"), 5),
+    ),
+    "packet_delay_ms": Metric("Packet delay", "ms", 1, lambda t: _mean(user_means(t, "delay_ms"))),
+    "p95_packet_delay_ms": Metric(
+        "95th-pct delay", "ms", 1, lambda t: _percentile(user_means(t, "delay_ms"), 95)
+    ),
+    "unfinished_share": Metric("Unfinished", "", 3, _unfinished_share),
+}
+METRICS = CELL_METRICS | BLOCK_METRICS | PACKET_METRICS
+LINK_METRICS = [*BLOCK_METRICS, *PACKET_METRICS]
+"""Null in a run without a [link], and those of packets also under a full buffer."""

@@ -2,13 +2,14 @@
 
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from twin.analysis.metrics import LINK_METRICS, METRICS
+from twin.analysis.metrics import BLOCK_METRICS, CELL_METRICS, METRICS, PACKET_METRICS
 from twin.errors import InputError, suggest
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 TABLES = ["summary", "differences", "crossings", "recoveries"]
 STYLES = ["table", "csv", "json", "latex"]
 HEADLINE = ["sum_rate", "p5_ue_rate", "median_angle_deg", "feedback_bits"]
+_PACKET_DIFFERENCES = [name for name in PACKET_METRICS if name != "p95_packet_delay_ms"]
 
 
 @dataclass
@@ -60,11 +62,19 @@ def measures(comparison: "Comparison", title: str, names: list[str]) -> Shown:
     return Shown("summary", title, keys + [METRICS[n].heading for n in names], rows, len(keys))
 
 
+def _measured(comparison: "Comparison", names: Iterable[str]) -> list[str]:
+    """Those of the measures that some policy has."""
+    return [name for name in names if comparison.summary[name].notna().any()]
+
+
 def headline(comparison: "Comparison") -> list[Shown]:
     """The tables that close a run."""
-    link = [name for name in LINK_METRICS if comparison.summary[name].notna().any()]
-    coded = [measures(comparison, "Over the coded link", link)] if link else []
-    return [*coded, measures(comparison, "Policies", HEADLINE)]
+    tables = {
+        "Over the coded link": _measured(comparison, BLOCK_METRICS),
+        "Packets, unfinished ones included": _measured(comparison, PACKET_METRICS),
+        "Policies": HEADLINE,
+    }
+    return [measures(comparison, title, names) for title, names in tables.items() if names]
 
 
 def _costs(comparison: "Comparison") -> Shown:
@@ -89,7 +99,7 @@ def _costs(comparison: "Comparison") -> Shown:
 def _differences(comparison: "Comparison") -> Shown:
     frame, names = comparison.differences, ["sum_rate", "p5_ue_rate", "median_angle_deg"]
     if comparison.coded:
-        names = ["goodput_mbps", "user_throughput_mbps", "packet_delay_ms", "sum_rate"]
+        names = _measured(comparison, _PACKET_DIFFERENCES) or ["goodput_mbps", "sum_rate"]
     keys, rows = _keys(frame), []
     by_metric = [frame[frame["metric"] == name].to_dict("records") for name in names]
     for same_policy in zip(*by_metric, strict=True):
@@ -124,9 +134,7 @@ def shown(comparison: "Comparison") -> list[Shown]:
     tables = [
         *headline(comparison),
         measures(
-            comparison,
-            "Fairness and accuracy",
-            [n for n in METRICS if n not in HEADLINE + LINK_METRICS],
+            comparison, "Fairness and accuracy", [n for n in CELL_METRICS if n not in HEADLINE]
         ),
         _costs(comparison),
         _differences(comparison),

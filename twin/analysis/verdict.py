@@ -1,16 +1,20 @@
 """A comparison's outcome, in a few sentences."""
 
 from collections import Counter
-from typing import Any
+from itertools import takewhile
 
 import numpy as np
 import pandas as pd
 
 from twin.analysis.collect import Group
-from twin.analysis.comparison import Comparison
-from twin.analysis.metrics import METRICS, Metric
+from twin.analysis.comparison import Comparison, Row
+from twin.analysis.metrics import METRICS, PACKET_METRICS, Metric
 
 _MOST_WORLDS = 6
+# A policy can speed up most users by abandoning the slowest. To win, its unfinished share must be
+# within this of the least, which allows for the few packets that any run's end cuts short.
+_UNFINISHED_MARGIN = 0.05
+_AMONG = " of the policies that finish the most packets"
 
 
 def verdict(comparison: Comparison) -> list[str]:
@@ -20,16 +24,15 @@ def verdict(comparison: Comparison) -> list[str]:
         return _one_world(comparison, groups[0])
     wins = Counter(_best(comparison, group)["policy"] for group in groups)
     name, count = wins.most_common(1)[0]
-    lines = [
-        f"{name} has the highest {_deciding(comparison)[1].label.lower()} at {count} of "
-        f"{len(groups)} points."
-    ]
+    among = _AMONG if any(_passed_over(comparison, group) for group in groups) else ""
+    what = _deciding(comparison)[1].label.lower()
+    lines = [f"{name} has the highest {what}{among} at {count} of {len(groups)} points."]
     return lines + [
         f"At {g.label}: {' '.join(_one_world(comparison, g)[:2])}" for g in groups[:_MOST_WORLDS]
     ]
 
 
-def _rows(frame: pd.DataFrame, group: Group) -> list[dict[str, Any]]:
+def _rows(frame: pd.DataFrame, group: Group) -> list[Row]:
     for key, value in group.keys.items():
         frame = frame[frame[key] == value]
     return [row for row in frame.to_dict("records") if row["policy"] in group.series]
@@ -44,57 +47,81 @@ def _deciding(comparison: Comparison) -> tuple[str, Metric]:
     return name, METRICS[name]
 
 
-def _best(comparison: Comparison, group: Group) -> dict[str, Any]:
+def _ranked(comparison: Comparison, group: Group) -> list[Row]:
+    """Best first, without the oracles unless there is nothing else."""
     rows, (name, _) = _rows(comparison.summary, group), _deciding(comparison)
-    return max(rows, key=lambda row: (group.series[row["policy"]].belief != "oracle", row[name]))
+    real = [row for row in rows if not _is_oracle(group, row)]
+    return sorted(real or rows, key=lambda row: -row[name])
+
+
+def _is_oracle(group: Group, row: Row) -> bool:
+    return group.series[row["policy"]].belief == "oracle"
+
+
+def _passed_over(comparison: Comparison, group: Group) -> list[Row]:
+    """The policies that would rank first, but leave too many packets unfinished."""
+    rows = _ranked(comparison, group)
+    most = min(row["unfinished_share"] for row in rows) + _UNFINISHED_MARGIN
+    return list(takewhile(lambda row: row["unfinished_share"] > most, rows))
+
+
+def _best(comparison: Comparison, group: Group) -> Row:
+    return _ranked(comparison, group)[len(_passed_over(comparison, group))]
 
 
 def _one_world(comparison: Comparison, group: Group) -> list[str]:
     best, (name, metric) = _best(comparison, group), _deciding(comparison)
-    what, unit = metric.label.lower(), metric.unit
-    claim = f"has the highest {what}:" if len(group.series) > 1 else f"has a {what} of"
+    what, unit, passed_over = metric.label.lower(), metric.unit, _passed_over(comparison, group)
+    among = _AMONG if passed_over else ""
+    claim = f"has the highest {what}{among}:" if len(group.series) > 1 else f"has a {what} of"
     lines = [
         f"{best['policy']} {claim} {best[name]:.2f} {unit}, for "
         f"{best['feedback_bits']:.1f} feedback bits per UE and slot."
     ]
-    rivals = [
-        row
-        for row in _rows(comparison.differences, group)
-        if row["metric"] == name and group.series[row["policy"]].belief != "oracle"
+    differences = {
+        row["policy"]: row for row in _rows(comparison.differences, group) if row["metric"] == name
+    }
+    lines += [
+        _against_baseline(differences[row["policy"]], unit)
+        for row in _ranked(comparison, group)[len(passed_over) :]
+        if row["policy"] in differences and not _is_oracle(group, row)
+    ][:1]
+    if name in PACKET_METRICS:
+        lines += map(_packets, [best, *passed_over])
+    lines += [
+        _crossing(row)
+        for row in _rows(comparison.crossings, group)
+        if row["against"] != comparison.baseline
     ]
-    if rivals:
-        row = max(rivals, key=lambda row: row["difference"])
-        lines.append(_against_baseline(row, unit))
-    for row in _rows(comparison.crossings, group):
-        if row["against"] == comparison.baseline:
-            continue
-        names = row["policy"], row["against"]
-        if np.isnan(row["overtakes_s"]):
-            lead = "{} does not overtake {} for good".format(*names)
-        else:
-            lead = (
-                "{} leads {} ".format(*names)
-                + ("" if row["overtakes_s"] == 0 else "from ")
-                + row["overtakes"]
-            )
-        if np.isnan(row["repaid_s"]):
-            lines.append(f"{lead}, and ends with less delivered.")
-        else:
-            lines.append(
-                f"{lead}, and "
-                + (
-                    f"has repaid its early loss by {row['repaid']}."
-                    if row["repaid_s"]
-                    else "has no early loss."
-                )
-            )
-    for row in _rows(comparison.summary, group):
-        if group.series[row["policy"]].belief == "oracle" and row["policy"] != best["policy"]:
-            lines.append(f"With the true channel, {row['policy']} reaches {row[name]:.2f} {unit}.")
-    return lines
+    return lines + [
+        f"With the true channel, {row['policy']} reaches {row[name]:.2f} {unit}."
+        for row in _rows(comparison.summary, group)
+        if _is_oracle(group, row) and row["policy"] != best["policy"]
+    ]
 
 
-def _against_baseline(row: dict[str, Any], unit: str) -> str:
+def _packets(row: Row) -> str:
+    return (
+        f"{row['policy']} leaves {row['unfinished_share']:.1%} of the packets unfinished, and "
+        f"gives its users {row['user_throughput_mbps']:.2f} Mbit/s on average and "
+        f"{row['p5_user_throughput_mbps']:.2f} at the 5th percentile."
+    )
+
+
+def _crossing(row: Row) -> str:
+    if np.isnan(row["overtakes_s"]):
+        lead = f"{row['policy']} does not overtake {row['against']} for good"
+    else:
+        since = f"from {row['overtakes']}" if row["overtakes_s"] else row["overtakes"]
+        lead = f"{row['policy']} leads {row['against']} {since}"
+    if np.isnan(row["repaid_s"]):
+        return f"{lead}, and ends with less delivered."
+    if row["repaid_s"]:
+        return f"{lead}, and has repaid its early loss by {row['repaid']}."
+    return f"{lead}, and has no early loss."
+
+
+def _against_baseline(row: Row, unit: str) -> str:
     side = "above" if row["difference"] > 0 else "below"
     size = f"{abs(row['difference']):.2f} {unit}" + (
         f" ({abs(row['percent']):.1f}%)" if np.isfinite(row["percent"]) else ""

@@ -72,10 +72,8 @@ DATASETS = {
         _UE,
         _column("bytes", pa.int64(), "byte", "Its size"),
         _column("delivered_bytes", pa.int64(), "byte", "Of those, how many were decoded"),
-        _column(
-            "outcome", pa.string(), "", "delivered, damaged (bytes were dropped) or unfinished"
-        ),
-        _column("delay_ms", pa.float64(), "ms", "To the end of its last slot; null if unfinished"),
+        _column("outcome", pa.string(), "", "delivered, dropped (at a full queue) or unfinished"),
+        _column("delay_ms", pa.float64(), "ms", "To the end of its last slot, if it was delivered"),
         _column(
             "throughput_mbps", pa.float64(), "Mbit/s", "Delivered bits over its time in the cell"
         ),

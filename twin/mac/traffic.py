@@ -14,9 +14,8 @@ from twin.mac.settings import Traffic
 class Packet:
     slot: int
     size: int
-    unsent: int
     delivered: int = 0
-    dropped: int = 0
+    dropped: bool = False
 
 
 Segments = list[tuple[Packet | None, int]]
@@ -37,7 +36,10 @@ def arrival_slots(traffic: Traffic, slot_s: float, rng: np.random.Generator) -> 
 
 
 class Queue:
-    """First in, first out. `offered`, `delivered` and `dropped` count bytes since slot 0."""
+    """First in, first out, and lossless once a packet is let in, like RLC in acknowledged mode.
+
+    `offered`, `delivered` and `dropped` count bytes since slot 0.
+    """
 
     def __init__(
         self,
@@ -49,9 +51,9 @@ class Queue:
         self._traffic, self._on_end, self._endless = traffic, on_end, traffic.model == "full-buffer"
         self._arrivals = arrival_slots(traffic, slot_s, rng)
         self._next_slot = next(self._arrivals)
-        self._waiting: deque[Packet] = deque()
+        self._waiting: deque[tuple[Packet | None, int]] = deque()
         self.open: dict[Packet, None] = {}
-        """The packets of which some bytes are neither delivered nor dropped, oldest first."""
+        """The packets that were let in and are not yet wholly delivered, oldest first."""
         self.unsent = self.offered = self.delivered = self.dropped = 0
 
     @property
@@ -63,36 +65,43 @@ class Queue:
             self._next_slot, size = next(self._arrivals), self._traffic.packet_bytes or 1
             if not present:
                 continue
-            packet = Packet(slot, size, size)
-            self.open[packet], self.offered = None, self.offered + size
+            self.offered += size
             if self.unsent + size > self._traffic.queue_bytes:
-                self.settle([(packet, size)], delivered=False)
+                self.dropped += size
+                self._on_end(Packet(slot, size, dropped=True))
             else:
-                self._waiting.append(packet)
+                packet = Packet(slot, size)
+                self.open[packet] = None
+                self._waiting.append((packet, size))
                 self.unsent += size
 
     def take(self, room: int) -> Segments:
         """Up to this many bytes, for a new transport block."""
-        if self._endless:
-            self.offered += room
-            return [(None, room)]
         segments: Segments = []
         while room and self._waiting:
-            packet = self._waiting[0]
-            size = min(room, packet.unsent)
-            packet.unsent, self.unsent, room = packet.unsent - size, self.unsent - size, room - size
+            packet, size = self._waiting.popleft()
+            if size > room:
+                self._waiting.appendleft((packet, size - room))
+                size = room
             segments.append((packet, size))
-            if not packet.unsent:
-                self._waiting.popleft()
+            self.unsent -= size
+            room -= size
+        if room and self._endless:
+            self.offered += room
+            segments.append((None, room))
         return segments
 
-    def settle(self, segments: Segments, delivered: bool) -> None:
-        """Count a block's bytes as delivered, or as lost for good."""
+    def put_back(self, segments: Segments) -> None:
+        """Return the bytes that HARQ gave up on to the head of the queue, however full it is."""
+        self._waiting.extendleft(reversed(segments))
+        self.unsent += sum(size for _, size in segments)
+
+    def deliver(self, segments: Segments) -> None:
+        """Count the bytes of a block that was decoded."""
         for packet, size in segments:
-            good, bad = (size, 0) if delivered else (0, size)
-            self.delivered, self.dropped = self.delivered + good, self.dropped + bad
+            self.delivered += size
             if packet is not None:
-                packet.delivered, packet.dropped = packet.delivered + good, packet.dropped + bad
-                if packet.delivered + packet.dropped == packet.size:
+                packet.delivered += size
+                if packet.delivered == packet.size:
                     del self.open[packet]
                     self._on_end(packet)

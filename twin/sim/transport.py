@@ -31,6 +31,7 @@ class _Block:
     mcs: int
     bits: int
     segments: Segments
+    """The bytes that it has yet to deliver."""
     transmissions: int = 0
     combined_sinr: Real | float = 0.0
     """In the UE's soft buffer."""
@@ -105,8 +106,8 @@ class Transport:
             block.decoded = draws[block.ue] >= block_error_rate(
                 block.mcs, 10 * np.log10(flat + 1e-30), block.bits
             )
-            if self._is_settled(block):
-                self._queues[block.ue].settle(block.segments, block.decoded)
+            if block.decoded:
+                self._queues[block.ue].deliver(block.segments)
                 block.segments = []
             mcs[block.ue], transmission[block.ue], error[block.ue] = (
                 block.mcs,
@@ -121,8 +122,9 @@ class Transport:
         blocks, rates = self._in_flight.popleft(), np.zeros(len(self._queues))
         for block in blocks:
             rates[block.ue] = EFFICIENCY[block.mcs] * block.decoded
-            if self._is_settled(block):
+            if block.decoded or block.transmissions == self._link.transmissions:
                 self._open[block.ue].remove(block)
+                self._queues[block.ue].put_back(block.segments)
             else:
                 self._to_resend[block.ue].append(block)
         firsts = np.array(
@@ -130,10 +132,6 @@ class Transport:
         ).reshape(-1, 2)
         self._adapter.hear(slot, *firsts.T)
         return rates
-
-    def _is_settled(self, block: _Block) -> bool:
-        """Decoded, or out of transmissions."""
-        return block.decoded or block.transmissions == self._link.transmissions
 
     def _data_elements(self, layers: int, pilot_ports: int) -> float:
         """Resource elements left after control, DM-RS and one element for each pilot port."""
@@ -178,14 +176,14 @@ class Transport:
 
     def _log_packet(self, ue: int, packet: Packet) -> None:
         taken_s = (self._slot + 1 - packet.slot) * self._slot_s
-        ended = packet.delivered + packet.dropped == packet.size
+        whole = packet.delivered == packet.size
         self._log.add(
             "packets",
             packet.slot,
             ue=ue,
             bytes=packet.size,
             delivered_bytes=packet.delivered,
-            outcome="unfinished" if not ended else "damaged" if packet.dropped else "delivered",
-            delay_ms=1000 * taken_s if ended and packet.delivered else None,
+            outcome="delivered" if whole else "dropped" if packet.dropped else "unfinished",
+            delay_ms=1000 * taken_s if whole else None,
             throughput_mbps=packet.delivered * 8e-6 / taken_s,
         )
