@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests import textbook
-from twin import simd
-from twin.mac import greedy_selection
+from twin import Request, simd
 from twin.parts import Estimate
 from twin.precoding import ezf, rzf, sinr, start_point, stochastic_wmmse, wmmse
 from twin.principal import principal_components
+from twin.selection import expected_rates, worth_serving
 
 
 def on_copies(channel, noise_power, **settings):
@@ -214,10 +214,24 @@ def test_greedy_selection_equals_a_plain_search(seed, leakage, subbands):
         leaked = leakage * np.sum(abs(h) ** 2, axis=2) * (len(ues) - 1)
         return np.sum(weights[ues] * np.log1p(gains / (len(ues) + leaked))) if ues else 0
 
-    chosen = []
-    while len(chosen) < 6:
-        best = max(([*chosen, ue] for ue in range(9) if ue not in chosen), key=worth)
-        if worth(best) <= worth(chosen):
-            break
-        chosen = best
-    assert np.flatnonzero(greedy_selection(channel, weights, 9, leakage)).tolist() == sorted(chosen)
+    sets = [[]]
+    while len(sets) <= 6 and (len(sets) < 4 or worth(sets[-1]) > worth(sets[-2])):
+        sets.append(max(([*sets[-1], ue] for ue in range(9) if ue not in sets[-1]), key=worth))
+    everyone = np.ones(9, bool)
+    estimate = Estimate(everyone, channel, error=0)
+    chosen, rate = worth_serving(estimate, Request(0, everyone, np.ones(9), weights, leakage))
+    assert np.flatnonzero(chosen).tolist() == sorted(max(sets, key=worth))
+    assert rate == pytest.approx(max(map(worth, sets)) / subbands / np.log(2))
+
+
+@given(seed=st.integers(0, 999), error=st.sampled_from([0, 0.4]), coded=st.booleans())
+def test_expected_rates_follow_their_equation(seed, error, coded):
+    rng, everyone = np.random.default_rng(seed), np.ones(3, bool)
+    h, v = 30 * textbook.gaussian(rng, 3, 6), textbook.gaussian(rng, 6, 3)
+    v, leakage = v / np.linalg.norm(v), rng.uniform(0, 0.1, 3)
+    leaked = leakage * np.sum(abs(h) ** 2, axis=1) * (1 - np.sum(abs(v) ** 2, axis=0))
+    sinr = precoding.sinr(h * (1 - error) ** 0.5, v, 0.5 + leaked)
+    rates = np.minimum(np.log2(1 + sinr / 3), 8 * 948 / 1024) if coded else np.log2(1 + sinr)
+    request = Request(0, everyone, np.full(3, 0.5), np.ones(3), leakage, coded)
+    found = expected_rates(Estimate(everyone, h[:, None], error=error), request, v[None])
+    np.testing.assert_allclose(found, rates, rtol=1e-4)

@@ -6,12 +6,13 @@ Arrays are in the convention y = h^H v. Of these, only an estimator runs at the 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from twin.arrays import Complex, Index, Mask, Real
+from twin.arrays import Complex, Index, Mask, Real, power
 from twin.channel.cell import Cell
 from twin.choices import Part
 from twin.nr.codebook import Codebook
@@ -74,11 +75,17 @@ class Request:
     active: Mask
     noise_power: Real
     weights: Real
+    leakage: Real | float = 0.0
+    """The share of a UE's believed power that reaches it from a beam with a null on it."""
+    coded: bool = False
+    """Whether rates are those of a [link], and so end at the highest MCS."""
 
     def only(self, active: Mask, weights: Real | None = None) -> "Request":
         """The same request for some of its UEs, perhaps with other weights."""
         weights = self.weights if weights is None else weights
-        return Request(self.slot, self.active & active, self.noise_power, weights)
+        return Request(
+            self.slot, self.active & active, self.noise_power, weights, self.leakage, self.coded
+        )
 
 
 @dataclass
@@ -98,6 +105,8 @@ class Estimate:
     model_version: Index | int = 0
     moment: Complex | None = None
     """(ue, subband, antenna, antenna): E[h h^H], if the belief gives moments."""
+    error: Real | float = 0.3
+    """(ue,): the share of each channel's power that `principal` is expected to miss."""
 
     @classmethod
     def from_samples(cls, known: Mask, samples: Complex, **others: Any) -> "Estimate":
@@ -147,6 +156,11 @@ class Decision:
     served: Request
     precoder: Complex
     """(subband, antenna, ue)."""
+
+    @cached_property
+    def powered(self) -> Mask:
+        """(ue,): the UEs whose beams have more than a thousandth of the power."""
+        return power(self.precoder).sum(axis=(0, 1)) > 1e-3 * len(self.precoder)
 
 
 @dataclass

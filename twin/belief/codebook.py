@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from twin.arrays import Complex, Index, Real
+from twin.nr.cqi import subband_snr
 from twin.nr.feedback import Report
 from twin.nr.pilots import same_pilots
 from twin.parts import Belief, Context, Estimate, Request
@@ -17,21 +18,26 @@ class LatestReports:
     """Each UE's newest codeword and CQI, and the pilots that they refer to."""
 
     def __init__(self, context: Context) -> None:
+        from twin.belief.ageing import Ageing
+
         self.known = np.zeros(context.ues, bool)
         self.slot = np.zeros(context.ues, int)
         self.snr: Real = np.zeros((context.ues, 1))
+        """(ue, subband): by the CQI alone."""
+        self._headroom, self._ageing = np.ones((context.ues, 1)), Ageing(context)
         self.vectors: Complex = np.zeros((context.ues, 1, context.cell.ports), np.complex64)
         """(ue, subband, port)."""
         self.pilots = context.pilots
         """(antenna, port) while all reports were on the cell's Q, and then (ue, antenna, port)."""
 
     def add(self, report: Report) -> None:
-        ues, vectors, snr = report.ues, report.vectors, report.subband_snr
+        ues, vectors, snr = report.ues, report.vectors, subband_snr(report.cqi, report.subband_cqi)
         if (subbands := max(vectors.shape[1], snr.shape[1])) > self.vectors.shape[1]:
             self.vectors = np.repeat(self.vectors, subbands, axis=1)
             self.snr = np.repeat(self.snr, subbands, axis=1)
         self.known[ues], self.slot[ues], self.snr[ues] = True, report.slot, snr
-        self.vectors[ues] = vectors
+        self.vectors[ues], self._headroom[ues, 0] = vectors, report.headroom
+        self._ageing.observe(report)
         if self.pilots.ndim == 2 and not same_pilots(report.pilots, self.pilots):
             self.pilots = np.repeat(self.pilots[None], len(self.known), axis=0)
         if self.pilots.ndim == 3:
@@ -45,9 +51,8 @@ class LatestReports:
         Either is taken to have power 1, and gets the gain that the CQI reports.
         """
         chosen = self.vectors if directions is None else directions
-        scaled = (
-            chosen * np.sqrt(self.snr * request.noise_power[:, None], dtype=np.float32)[..., None]
-        )
+        gain = self.snr * self._headroom * request.noise_power[:, None]
+        scaled = chosen * np.sqrt(gain, dtype=np.float32)[..., None]
         basis = self.pilots if chosen.shape[-1] == self.vectors.shape[-1] else None
         if basis is not None and basis.ndim == 3:
             scaled, basis = scaled @ basis.swapaxes(1, 2), None
@@ -55,6 +60,7 @@ class LatestReports:
             "basis": basis,
             "age_slots": request.slot - self.slot,
             "model_version": model_version,
+            "error": self._ageing.error(request.slot),
         }
         if directions is None:
             return Estimate(self.known.copy(), scaled, **facts)

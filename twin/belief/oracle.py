@@ -21,4 +21,4 @@ class Oracle(Belief):
 
     def estimate(self, request: Request) -> Estimate:
         known = np.asarray(self._channel.any(axis=(1, 2)))
-        return Estimate(known, self._channel, age_slots=np.zeros(len(known), np.int64))
+        return Estimate(known, self._channel, age_slots=np.zeros(len(known), np.int64), error=0)

@@ -135,6 +135,8 @@ class Tracking(Belief):
         for _ in range(2):  # power iteration, from the last slot's answer or the new report
             self._top = (moment @ unit(self._top)[..., None])[..., 0]
         principal = self._top / (power(self._top).sum(axis=2, keepdims=True) + 1e-300) ** 0.25
+        total = np.einsum("utii->u", moment).real + 1e-300
+        error = (1 - power(principal).sum(axis=(1, 2)) / total).clip(1e-3, 0.99)
         principal, moment, basis = (
             principal * self._noise_power**0.5,
             moment * self._noise_power,
@@ -153,6 +155,7 @@ class Tracking(Belief):
             basis=basis if basis.ndim == 2 else None,
             age_slots=age_slots,
             moment=moment,
+            error=error,
         )
 
     def acknowledge(self, decision: Decision, rates: Real) -> None:

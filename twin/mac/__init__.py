@@ -1,5 +1,1 @@
-"""Report plans and schedulers."""
-
-import lazy_loader
-
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+"""Report plans, schedulers, link adaptation and traffic."""

@@ -8,7 +8,7 @@ from twin.nr.mcs import MODULATION_BITS, THRESHOLDS_DB, effective_sinr
 from twin.parts import Adapter, Context, Decision
 
 _MOST_OFFSET_DB = 30.0
-_LEAST_SHARE = 1e-3  # a beam with less of the power is taken to be switched off
+_LEAKED_SHARE = 0.05  # of a belief's error; the offsets correct it
 
 
 class OuterLoop(Adapter):
@@ -24,8 +24,8 @@ class OuterLoop(Adapter):
     """How far an offset falls on a NACK; 0 opens the loop."""
     first_offset_db: float = Field(-3, ge=-30, le=30)
     """Where the offsets start."""
-    leakage: float = Field(0.05, ge=0, le=1)
-    """For a belief without a spread: the share of a UE's power taken to escape the nulls."""
+    leakage: float | None = Field(None, ge=0, le=1)
+    """Without moments: the share of a UE's power that escapes nulls. Left out: the belief's."""
 
     def start(self, context: Context) -> None:
         self._shares = context.cell.subband_shares()
@@ -35,8 +35,7 @@ class OuterLoop(Adapter):
         self._rise_db = min(self.step_db * odds, _MOST_OFFSET_DB)
 
     def choose(self, decision: Decision) -> Index:
-        shares = power(decision.precoder).sum(axis=1).mean(axis=0)
-        lit = shares > _LEAST_SHARE
+        lit = decision.powered
         shared = self._shared[decision.served.slot] = int(lit.sum() > 1)
         sinr = self._believed_sinr(decision) * 10 ** (self._offsets_db[:, shared, None] / 10)
         sinr = np.broadcast_to(sinr, (len(sinr), len(self._shares)))
@@ -56,7 +55,10 @@ class OuterLoop(Adapter):
         rest = rest + decision.served.noise_power[:, None]
         if estimate.moment is None:
             others = np.maximum(1 - power(v).sum(axis=1).T, 0)
-            rest = rest + self.leakage * power(estimate.principal).sum(axis=2) * others
+            leakage = _LEAKED_SHARE * estimate.error if self.leakage is None else self.leakage
+            rest = (
+                rest + np.reshape(leakage, (-1, 1)) * power(estimate.principal).sum(axis=2) * others
+            )
         return signal / rest
 
     def hear(self, slot: int, ues: Index, decoded: Index) -> None:

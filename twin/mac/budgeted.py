@@ -8,6 +8,7 @@ from pydantic import Field
 from twin.arrays import Index, Mask, Real
 from twin.mac.aiming import Aim
 from twin.mac.plans import WithCodebooks
+from twin.nr import levels
 from twin.nr.codebook import Codebook
 from twin.nr.feedback import Report
 from twin.parts import Context, Decision, Plan
@@ -43,7 +44,7 @@ class Budgeted(WithCodebooks):
 
     def start(self, context: Context) -> None:
         super().start(context)
-        cqi_bits = context.feedback.cqi_bits(context.cell.subbands)
+        cqi_bits = context.feedback.cqi_bits(context.cell.subbands) + 2 * levels.BITS
         self._price = {
             book: book.most_bits(context.cell.subbands) + cqi_bits
             for book in (self._type1, self._type2)

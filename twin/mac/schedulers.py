@@ -1,9 +1,10 @@
 """Schedulers."""
 
+from dataclasses import replace
+
 import numpy as np
 from pydantic import Field
 
-from twin import mac
 from twin.arrays import Real
 from twin.parts import Context, Decision, Estimate, Request, Scheduler
 
@@ -36,15 +37,16 @@ class MaxRate(Scheduler):
 
     max_ues: int | None = Field(None, ge=1)
     """The most UEs served in a slot. Left out: no limit."""
-    leakage: float = Field(0.05, ge=0, le=1)
-    """The share of a UE's channel power that is taken to escape the other beams' nulls."""
+    leakage: float | None = Field(None, ge=0, le=1)
+    """The share of a UE's power that escapes the other beams' nulls. Left out: the belief's."""
 
     def select(self, estimate: Estimate, request: Request) -> Request:
-        weights = self.weights(request)
-        channel = estimate.principal / np.sqrt(request.noise_power)[:, None, None]
-        most = self.max_ues or len(weights)
-        chosen = mac.greedy_selection(channel, weights * request.active, most, self.leakage)
-        return request.only(chosen, weights)
+        from twin.selection import worth_serving
+
+        weighted = request.only(request.active, self.weights(request))
+        if self.leakage is not None:
+            estimate, weighted.leakage = replace(estimate, error=0.0), self.leakage
+        return weighted.only(worth_serving(estimate, weighted, self.max_ues)[0])
 
     def weights(self, request: Request) -> Real:
         return request.weights

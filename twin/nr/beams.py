@@ -32,6 +32,10 @@ class BeamCombination(Codebook):
         self._i12_of_mask[(1 << self._sets).sum(axis=1)] = np.arange(len(self._sets))
         self._beam_bits = field_bits(self.o1 * self.o2) + field_bits(len(self._sets))
 
+    def _error_beyond_beams(self) -> float:
+        """The share of a typical channel's power that the L beams and their weights miss."""
+        return 0.02 + 0.04 * float(np.log2(self.n1 * self.n2 / self.beams))
+
     @staticmethod
     def _targets(snapshots: Complex) -> Real:
         """What a search fits: each UE's principal component, ready to be projected."""

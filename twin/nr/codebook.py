@@ -54,6 +54,10 @@ class Codebook(ABC):
         )
 
     @abstractmethod
+    def error(self, subbands: int) -> float:
+        """The share of a channel's power that its codeword typically misses, as fitted on UMa."""
+
+    @abstractmethod
     def most_bits(self, subbands: int) -> int:
         """The size of the largest PMI."""
 

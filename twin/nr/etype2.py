@@ -92,6 +92,9 @@ class EnhancedType2(BeamCombination):
     def vectors(self, pmi: Records) -> Complex:
         return self._combine(pmi, self._weights(pmi))
 
+    def error(self, subbands: int) -> float:
+        return self._error_beyond_beams() + 0.36 / self.most_coefficients**0.5
+
     def most_bits(self, subbands: int) -> int:
         return self._size(self.most_coefficients)
 

@@ -8,8 +8,9 @@ import numpy as np
 from pydantic import Field
 
 from twin.arrays import Complex, Index, Mask, Real, Records, from_db, power
+from twin.nr import levels
 from twin.nr.codebook import Codebook
-from twin.nr.cqi import cqi_index, difference_code, reported_snr, subband_snr
+from twin.nr.cqi import HIGHEST, cqi_index, difference_code, reported_snr, subband_snr
 from twin.settings import Settings
 
 
@@ -24,6 +25,8 @@ class Feedback(Settings):
     """The standard's index, or the codeword's exact gain, counted as 32 bits."""
     subband_cqi: bool = True
     """With several subbands, each also gets a CQI: 2 bits of difference, or 32 if continuous."""
+    level_period_slots: int | None = Field(None, ge=0, le=10**15)
+    """How often a saturated CQI comes with L1-SINR or RSRP; 0 for never. Left out: 100 ms."""
     loss: float = Field(0, ge=0, le=1)
     """Probability that a UE's reports of one slot are lost. Their bits count all the same."""
     window_slots: int = Field(1, ge=1, le=1000)
@@ -55,6 +58,10 @@ class Report:
     """Table indices, or linear SNRs if the CQI is continuous."""
     subband_cqi: Index | Real | None = None
     """(ue, subband): the 2-bit codes of the differences from `cqi`, or linear SNRs."""
+    levels: Index | None = None
+    """(ue, 2): the indices of L1-SINR and L1-RSRP, or -1 for one that was not sent."""
+    port_snr: Real | None = None
+    """At the base station: one port's linear SNR by each UE's latest levels; 0 without any."""
 
     @cached_property
     def vectors(self) -> Complex:
@@ -65,32 +72,52 @@ class Report:
     def quantised(self) -> bool:
         return self.cqi.dtype.kind == "i"
 
+    @cached_property
+    def saturated(self) -> Mask:
+        """Whose CQI is the table's highest, and so only a lower bound."""
+        return (self.cqi == HIGHEST) & self.quantised
+
+    @cached_property
+    def headroom(self) -> Real:
+        """The factor by which each UE's levels put its SNR above a saturated CQI's; else 1."""
+        if self.port_snr is None or not self.saturated.any():
+            return np.ones(len(self.ues))
+        gain = self.codebook.ports * (1 - self.error)
+        above = np.maximum(self.port_snr * gain / reported_snr(self.cqi), 1)
+        return np.where(self.saturated, above, 1)
+
+    @property
+    def error(self) -> float:
+        """The share of a channel's power that such a report typically misses."""
+        return self.codebook.error(self.vectors.shape[1])
+
     @property
     def snr(self) -> Real:
-        """The linear SNR of each codeword at full power, as far as the CQI tells."""
-        return reported_snr(self.cqi)
+        """The linear SNR of each codeword at full power, as far as the CQI and the levels tell."""
+        return reported_snr(self.cqi) * self.headroom
 
     @property
     def subband_snr(self) -> Real:
         """The same as (ue, subband); one subband if the CQI is wideband."""
-        return subband_snr(self.cqi, self.subband_cqi)
+        return subband_snr(self.cqi, self.subband_cqi) * self.headroom[:, None]
 
     @property
     def bits(self) -> Index:
         subbands = 0 if self.subband_cqi is None else self.subband_cqi.shape[1]
-        return self.codebook.bits(self.pmi) + _cqi_bits(self.quantised, subbands)
+        bits = self.codebook.bits(self.pmi) + _cqi_bits(self.quantised, subbands)
+        if self.levels is None:
+            return bits
+        return bits + levels.BITS * (self.levels != levels.NOT_SENT).sum(axis=1)
 
     def only(self, kept: Mask) -> "Report":
         """The part of this report that some of its UEs sent."""
-        pilots = self.pilots[kept] if self.pilots.ndim == 3 else self.pilots
-        each = None if self.subband_cqi is None else self.subband_cqi[kept]
+        rows = {
+            name: values[kept]
+            for name in ("ues", "pmi", "cqi", "subband_cqi", "levels", "port_snr")
+            if (values := getattr(self, name)) is not None
+        }
         return replace(
-            self,
-            ues=self.ues[kept],
-            pilots=pilots,
-            pmi=self.pmi[kept],
-            cqi=self.cqi[kept],
-            subband_cqi=each,
+            self, pilots=self.pilots[kept] if self.pilots.ndim == 3 else self.pilots, **rows
         )
 
 

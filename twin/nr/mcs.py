@@ -24,6 +24,11 @@ _WIDTH_DB = 10.6
 _LONGEST_FITTED = 2000
 _LONGEST_BLOCK = 8424
 
+CODED_GAP = 3.0
+"""The factor by which adapted, coded blocks fall short of Shannon's SINR, fading included."""
+HIGHEST_SINR = float(2 ** EFFICIENCY[-1] - 1)
+"""That whose Shannon rate is the highest MCS's."""
+
 
 def block_error_rate(mcs: int, sinr_db: float, bits: int) -> float:
     """The probability that any code block of a transport block fails, at an effective SINR."""

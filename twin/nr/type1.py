@@ -1,6 +1,7 @@
 """The Type I single-panel codebook (TS 38.214 clause 5.2.2.2.1)."""
 
 from functools import cache
+from math import log2
 from typing import Any
 
 import numpy as np
@@ -81,6 +82,9 @@ class Type1(Codebook):
         return self._words.reshape(*self._shape, -1)[
             pmi["i11"][:, None], pmi["i12"][:, None], pmi["i2"]
         ]
+
+    def error(self, subbands: int) -> float:
+        return 0.11 * log2(2 * self.n1) + 0.05 * (subbands > 1)
 
     def most_bits(self, subbands: int) -> int:
         return sum(self._widths[:2]) + self._widths[2] * (subbands if self.per_subband else 1)

@@ -71,6 +71,9 @@ class Type2(BeamCombination):
         k1, k2, c = (np.ascontiguousarray(pmi[name]) for name in ("k1", "k2", "c"))
         return self._combine(pmi, _weights(k1, k2, c, pmi["i13"].copy(), self.psk, self._strong))
 
+    def error(self, subbands: int) -> float:
+        return self._error_beyond_beams() + 0.08 * (subbands > 1)
+
     def most_bits(self, subbands: int) -> int:
         fullest = np.zeros(1, self.dtype(subbands))
         fullest["k1"] = 7

@@ -9,6 +9,8 @@ from twin.precoding.kernel import iterate
 from twin.precoding.linear import PerUe, inverse_noise, rzf
 from twin.principal import principal_components
 
+_FEW_ANTENNAS = 8  # solved sooner as they are than reduced
+
 
 def start_point(principal: Complex, noise_power: PerUe, weights: PerUe = 1.0) -> Complex:
     """Where every iterative precoder starts: RZF on the (ue, antenna) principal components.
@@ -33,7 +35,7 @@ def wmmse(
     if start is None:
         start = start_point(channel, noise_power, weights)
     channel = channel.swapaxes(0, -2)
-    if channel.shape[-2] >= channel.shape[-1]:
+    if channel.shape[-1] <= max(channel.shape[-2], _FEW_ANTENNAS):
         return _solve(channel[None], noise_power, weights, start, iterations, 0.0, False)
     # The answer lies in the span of the channels, which is the smaller problem.
     basis = np.linalg.qr(unit(channel).mT)[0]

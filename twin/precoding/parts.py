@@ -7,25 +7,62 @@ import numpy as np
 from pydantic import Field
 
 from twin import precoding
-from twin.arrays import Complex, Real
+from twin.arrays import Complex, Index, Mask, Real
 from twin.parts import Estimate, Precoder, Request
 
 
 class PerSubband(Precoder):
-    """Solves each subband for the scheduled UEs, in the coordinates of the estimate."""
+    """Solves each subband for the UEs that are worth a stream, in the estimate's coordinates."""
 
-    noise_factor: float = Field(1, ge=1e-6, le=1e9)
-    """The noise assumed, over the true noise. More makes up for errors in the belief."""
+    noise_factor: float | None = Field(None, ge=1e-6, le=1e9)
+    """Solve for all scheduled UEs, at this many times the true noise. Left out, the streams and
+    the noise follow from the belief's error."""
 
     def precode(self, estimate: Estimate, request: Request) -> Complex:
+        if self.noise_factor is not None:
+            return self._beams(estimate, request, request.noise_power * self.noise_factor)
+        return self._with_best_streams(estimate, request)
+
+    def _with_best_streams(self, estimate: Estimate, request: Request) -> Complex:
+        from twin.selection import expected_rates, worth_serving
+
+        def beams_for(ues: Mask) -> Complex:
+            served = request.only(ues)
+            return self._beams(estimate, served, self._assumed_noise(estimate, served))
+
+        def rate(precoder: Complex) -> float:
+            return float(request.weights @ expected_rates(estimate, request, precoder))
+
+        chosen, promised = worth_serving(estimate, request)
+        if np.count_nonzero(estimate.error):
+            return beams_for(chosen)
+        # On a known channel the solver's own choice of UEs is mostly better, but it can get stuck.
+        for_all = beams_for(request.active)
+        if rate(for_all) >= promised:
+            return for_all
+        alone, _ = worth_serving(estimate, request, most=1)
+        return max(for_all, beams_for(chosen), beams_for(alone), key=rate)
+
+    def _assumed_noise(self, estimate: Estimate, request: Request) -> Real:
+        """(ue,): the noise and what leaks from the others' beams, over the share that is signal."""
+        others = 1 - 1 / (int(np.count_nonzero(request.active)) or 1)
+        rows = estimate.principal.reshape(len(request.active), -1)
+        gain = np.vecdot(rows, rows).real / estimate.principal.shape[1]
+        return (request.noise_power + request.leakage * gain * others) / (1 - estimate.error)
+
+    def _beams(self, estimate: Estimate, request: Request, noise: Real) -> Complex:
         ues, subbands, size = estimate.principal.shape
-        served = slice(None) if request.active.all() else request.active
-        noise, weights = request.noise_power[served] * self.noise_factor, request.weights[served]
-        samples = None if estimate.samples is None else estimate.samples[:, served]
-        principal = estimate.principal[served]
         precoder = np.zeros((subbands, size, ues), np.complex64)
-        precoder[..., served] = self.solve(principal, samples, noise, weights)
+        (served,) = request.active.nonzero()
+        if len(served):
+            precoder[..., served] = self._solve_for(
+                served, estimate, noise[served], request.weights[served]
+            )
         return precoder if estimate.basis is None else estimate.basis @ precoder
+
+    def _solve_for(self, ues: Index, estimate: Estimate, noise: Real, weights: Real) -> Complex:
+        samples = None if estimate.samples is None else estimate.samples[:, ues]
+        return self.solve(estimate.principal[ues], samples, noise, weights)
 
     @abstractmethod
     def solve(
@@ -45,6 +82,10 @@ class Ezf(PerSubband):
 
 class Rzf(PerSubband):
     """Regularised zero forcing, with power in proportion to the weights."""
+
+    def _with_best_streams(self, estimate: Estimate, request: Request) -> Complex:
+        """It gives every scheduled UE a stream."""
+        return self._beams(estimate, request, self._assumed_noise(estimate, request))
 
     def solve(
         self, principal: Complex, samples: Complex | None, noise: Real, weights: Real
@@ -72,23 +113,27 @@ class MomentWmmse(Wmmse):
     doubt: float = Field(0.5, ge=0, le=1)
     """The share of a UE's signal beyond its principal component that is not counted on."""
 
-    def precode(self, estimate: Estimate, request: Request) -> Complex:
-        moment = estimate.moment
-        if moment is None and estimate.samples is not None:
-            draws = estimate.samples.transpose(1, 2, 3, 0)
-            moment = draws @ draws.conj().swapaxes(2, 3) / draws.shape[3]
-        if moment is None:
-            return super().precode(estimate, request)
-        noise, weights = request.noise_power * self.noise_factor, request.weights * request.active
-        precoder = precoding.moment_wmmse(
-            estimate.principal,
+    def _assumed_noise(self, estimate: Estimate, request: Request) -> Real:
+        if estimate.moment is None:
+            return super()._assumed_noise(estimate, request)
+        return request.noise_power
+
+    def _solve_for(self, ues: Index, estimate: Estimate, noise: Real, weights: Real) -> Complex:
+        if estimate.moment is not None:
+            moment = estimate.moment[ues]
+        elif estimate.samples is not None:
+            draws = estimate.samples[:, ues].transpose(1, 2, 3, 0)
+            moment = draws @ draws.conj().mT / draws.shape[3]
+        else:
+            return super()._solve_for(ues, estimate, noise, weights)
+        return precoding.moment_wmmse(
+            estimate.principal[ues],
             moment,
             noise,
             weights=weights,
             iterations=self.iterations,
             doubt=self.doubt,
         )
-        return precoder if estimate.basis is None else estimate.basis @ precoder
 
 
 class StochasticWmmse(PerSubband):

@@ -17,26 +17,25 @@ PRESETS: dict[str, Parts] = {
     "oracle": {
         "plan": {"kind": "periodic", "type1_period_slots": 0},
         "belief": {"kind": "oracle"},
-        "adaptation": {"kind": "outer-loop", "leakage": 0, "first_offset_db": 0},
+        "adaptation": {"kind": "outer-loop", "first_offset_db": 0},
     },
-    "type1-ezf": {"precoder": {"kind": "ezf", "noise_factor": 100}},
-    "type1-wmmse": {"precoder": {"kind": "wmmse", "noise_factor": 15}},
+    "type1-ezf": {"precoder": {"kind": "ezf"}},
+    "type1-wmmse": {},
     "type1-stochastic": {
         "belief": {"kind": "noisy-codeword"},
-        "precoder": {"kind": "stochastic-wmmse", "noise_factor": 15},
+        "precoder": {"kind": "stochastic-wmmse"},
     },
     "type2-wmmse": {
         "plan": {"kind": "periodic", "type1_period_slots": 0, "type2_period_slots": 1},
-        "precoder": {"kind": "wmmse", "noise_factor": 15},
     },
     "offline-cvae": {
         "belief": {"kind": "offline-cvae"},
-        "precoder": {"kind": "stochastic-wmmse", "noise_factor": 15},
+        "precoder": {"kind": "stochastic-wmmse"},
     },
     "online-cvae": {
         "plan": {"kind": "periodic", "type2_period_slots": 10},
         "belief": {"kind": "online-cvae"},
-        "precoder": {"kind": "stochastic-wmmse", "noise_factor": 15},
+        "precoder": {"kind": "stochastic-wmmse"},
     },
     "adaptive": {
         "plan": {"kind": "budgeted"},

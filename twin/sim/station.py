@@ -7,6 +7,8 @@ import numpy as np
 
 from twin.arrays import Mask, Real
 from twin.errors import PartError
+from twin.mac.leakage import LeakageLoop
+from twin.nr import levels
 from twin.nr.feedback import Report
 from twin.parts import Context, Decision, Estimate, Fit, Plan, Request
 from twin.scenario.policy import Policy
@@ -18,7 +20,9 @@ class BaseStation:
 
     def __init__(self, clock: Clock, context: Context, policy: Policy) -> None:
         self._clock, self._context, self._policy = clock, context, policy
+        self._leakage = LeakageLoop(context.ues)
         self._missed = np.zeros(context.ues, int)
+        self._port_snr = np.zeros(context.ues)
         self._noise_power = np.full(context.ues, context.cell.noise_power)
         self._weights = np.ones(context.ues)
         self._noise_power.flags.writeable = self._weights.flags.writeable = False
@@ -40,6 +44,11 @@ class BaseStation:
             self._missed += asked[0] if len(asked) == 1 else np.any(asked, axis=0)
         for report in reports:
             self._missed[report.ues] = 0
+            if report.levels is not None:
+                sent = report.levels[:, 0] != levels.NOT_SENT
+                snr = levels.port_snr(report.levels[sent], self._context.cell)
+                self._port_snr[report.ues[sent]] = snr
+            report.port_snr = self._port_snr[report.ues]
         if reports:
             self._policy.plan.observe(reports)
             self._policy.belief.observe(reports)
@@ -47,6 +56,7 @@ class BaseStation:
     def acknowledge(self, rates: Real) -> None:
         """Take in the rates of the oldest decision that is still unanswered."""
         policy, decision = self._policy, self._unanswered.popleft()
+        self._leakage.acknowledge(decision, rates)
         for part in policy.plan, policy.belief, policy.scheduler, policy.precoder:
             part.acknowledge(decision, rates)
 
@@ -80,10 +90,12 @@ class BaseStation:
     def _decide(self, slot: int, waiting: Mask) -> Decision:
         policy, (antennas, _) = self._policy, self._context.pilots.shape
         heard = self._missed < self._context.feedback.missed_reports
-        request = Request(slot, heard & waiting, self._noise_power, self._weights)
+        coded = self._context.coded
+        request = Request(slot, heard & waiting, self._noise_power, self._weights, coded=coded)
         estimate = policy.belief.estimate(request)
         self._check_estimate(estimate, slot)
         request = request.only(estimate.known)
+        request.leakage = self._leakage.leakage(estimate)
         eligible = request.active
         if request.active.any():
             chosen = policy.scheduler.select(estimate, request)
@@ -117,6 +129,8 @@ class BaseStation:
                 f"{type(belief).__name__} gave samples of shape {estimate.samples.shape}, "
                 "not (sample, ue, subband, antenna)"
             )
+        if np.count_nonzero(np.floor(estimate.error)):
+            raise PartError(f"{type(belief).__name__} gave an error outside [0, 1) in slot {slot}")
         if not np.isfinite(estimate.principal).all():
             raise PartError(f"{type(belief).__name__} gave NaN or infinite values in slot {slot}")
 

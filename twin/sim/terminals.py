@@ -8,6 +8,7 @@ import numpy as np
 from twin.arrays import Complex
 from twin.errors import PartError
 from twin.nr.feedback import Report, choose_csi
+from twin.nr.levels import LevelMeter
 from twin.nr.pilots import same_pilots
 from twin.parts import Context, Estimator, Measurement, Plan
 from twin.sim.air import Air
@@ -25,6 +26,10 @@ class Terminals:
         self._noise_power = context.cell.noise_power
         self._always_sounded = estimator.remembers or context.feedback.window_slots > 1
         self._pilot_noise_power = np.full(context.ues, air.pilot_noise.power)
+        self._no_rise = np.ones(context.ues)
+        self._meter = LevelMeter(
+            context.cell, context.ues, context.slot_s, context.feedback.level_period_slots
+        )
         self.sent: list[Report] = []
 
     def report(self, plan_for: Callable[[int], Plan], uplink: Uplink[list[Report]]) -> Process:
@@ -49,6 +54,7 @@ class Terminals:
         noise_power, rise = self._pilot_noise_power, air.noise_rise
         if rise is not None:  # the UE receives the channel itself, in more noise
             received, noise_power = received * rise, noise_power * rise.ravel() ** 2
+        self._heard = received, self._no_rise if rise is None else rise.ravel() ** 2
         measurement = Measurement(slot, pilots, received, air.present, noise_power)
         estimate = np.asarray(self._estimator.estimate(measurement), np.complex64)
         if estimate.shape != received.shape or not np.isfinite(estimate).all():
@@ -74,5 +80,7 @@ class Terminals:
                 own = snapshots if len(ues) == len(asked) else snapshots[:, ues]
                 csi = choose_csi(codebook, own, self._noise_power, self._context.feedback)
                 pilots = plan.pilots if plan.pilots.ndim == 2 else plan.pilots[ues]
-                reports.append(Report(ues, slot, target_slot, pilots, codebook, *csi))
+                report = Report(ues, slot, target_slot, pilots, codebook, *csi)
+                report.levels = self._meter.measure(slot, ues, report.saturated, *self._heard)
+                reports.append(report)
         return reports

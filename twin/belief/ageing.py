@@ -1,0 +1,67 @@
+"""How far a UE's latest codeword is off, from how much its successive codewords differ."""
+
+import numpy as np
+
+from twin.arrays import Complex, Index, Real
+from twin.jit import kernel
+from twin.nr.feedback import Report
+from twin.parts import Context
+
+_REPORTS_IN_A_MEAN = 20
+_LEAST_KEPT = 0.2  # an old codeword still points at the UE's scatterers
+_PREDICTED_AGE = 0.1  # of the slots that a prediction bridges
+_QUANTISATION_SHARE = 0.3  # of the codebook's typical error; a UE in line of sight has no more
+
+
+class Ageing:
+    """Takes a codeword to keep `likeness ** sqrt(age / gap)` of the channel's power.
+
+    The likeness is the mean squared overlap of a UE's successive codewords, `gap` slots apart.
+    """
+
+    def __init__(self, context: Context) -> None:
+        ues, cell = context.ues, context.cell
+        self._vectors: Complex = np.zeros((ues, cell.subbands, cell.ports), np.complex64)
+        self._likeness, self._gap_slots, self._fresh_share = np.full(ues, 0.5), *np.ones((2, ues))
+        self._reports, self._target_slot = np.zeros((2, ues))
+        self._lead_slots = 0
+
+    def observe(self, report: Report) -> None:
+        means = self._likeness, self._gap_slots, self._reports, self._target_slot
+        _follow(report.ues, report.vectors, report.target_slot, self._vectors, *means)
+        self._fresh_share[report.ues] = 1 - _QUANTISATION_SHARE * report.error
+        self._lead_slots = report.target_slot - report.slot
+
+    def error(self, slot: int) -> Real:
+        """(ue,): the share of the channel's power in this slot that the latest codeword misses."""
+        age_slots = np.abs(slot - self._target_slot) + _PREDICTED_AGE * self._lead_slots
+        kept = self._likeness ** np.sqrt(age_slots / self._gap_slots)
+        return 1 - self._fresh_share * np.maximum(kept, _LEAST_KEPT)
+
+
+@kernel
+def _follow(
+    ues: Index,
+    new: Complex,
+    slot: int,
+    old: Complex,
+    likeness: Real,
+    gap_slots: Real,
+    reports: Real,
+    last_slot: Real,
+) -> None:
+    """Move each reporting UE's means towards this report's likeness and gap."""
+    _, subbands, ports = old.shape
+    for row, ue in enumerate(ues):
+        alike = 0.0
+        for t in range(subbands):
+            word, overlap = new[row, min(t, new.shape[1] - 1)], 0j
+            for port in range(ports):
+                overlap += old[ue, t, port].conjugate() * word[port]
+                old[ue, t, port] = word[port]
+            alike += min(overlap.real**2 + overlap.imag**2, 1) / subbands
+        if reports[ue] and slot > last_slot[ue]:
+            step = 1 / min(reports[ue], _REPORTS_IN_A_MEAN)
+            likeness[ue] += step * (alike - likeness[ue])
+            gap_slots[ue] += step * (slot - last_slot[ue] - gap_slots[ue])
+        reports[ue], last_slot[ue] = reports[ue] + 1, slot

@@ -1,1 +1,0 @@
-from .selection import greedy_selection as greedy_selection

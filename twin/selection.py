@@ -1,0 +1,138 @@
+"""What a belief expects of sharing a slot, and the greedy choice of the UEs that share it.
+
+UE i keeps the share 1 - error_i of its believed signal, and receives `leakage_i` of its believed
+power from the power spent on others, however well their beams null it:
+
+    SINR_i = (1 - e_i) |h_i^H v_i|^2 / ((1 - e_i) sum_j |h_i^H v_j|^2 + l_i |h_i|^2 (1 - p_i) + n_i)
+
+Over a coded link the SINR is divided by a gap, and ends at that of the highest MCS.
+"""
+
+import numpy as np
+
+from twin.arrays import Complex, Mask, Real
+from twin.jit import kernel
+from twin.nr.mcs import CODED_GAP, HIGHEST_SINR
+from twin.parts import Estimate, Request
+
+
+def _terms(estimate: Estimate, request: Request) -> tuple[Complex, Real, Real, float, float]:
+    """The channels, each UE's noise and leakage over the share that it keeps, and the limits."""
+    kept = 1 - estimate.error
+    noise = request.noise_power / kept
+    leakage = np.full(len(noise), request.leakage / kept)
+    gap, highest = (CODED_GAP, HIGHEST_SINR) if request.coded else (1.0, np.inf)
+    return np.ascontiguousarray(estimate.principal, np.complex128), noise, leakage, gap, highest
+
+
+def expected_rates(estimate: Estimate, request: Request, precoder: Complex) -> Real:
+    """Each UE's rate in bit/s/Hz under a (subband, antenna, ue) precoder."""
+    v = precoder if estimate.basis is None else estimate.basis.conj().T @ precoder
+    return _rates(np.ascontiguousarray(v, np.complex64), *_terms(estimate, request))
+
+
+def worth_serving(
+    estimate: Estimate, request: Request, most: int | None = None
+) -> tuple[Mask, float]:
+    """Some of the active UEs, and their weighted sum rate under equal-power zero forcing.
+
+    UEs are added one by one, up to `most`, and the best set on the way is kept. A UE of weight 0
+    is never chosen.
+    """
+    ues, _, size = estimate.principal.shape
+    weights = np.multiply(request.weights, request.active, dtype=float)
+    return _select(weights, min(most or ues, ues, size), *_terms(estimate, request))
+
+
+@kernel
+def _rates(
+    v: Complex, channel: Complex, noise: Real, leakage: Real, gap: float, highest: float
+) -> Real:
+    ues, size = len(channel), channel.shape[2]
+    subbands, rates = max(len(v), channel.shape[1]), np.zeros(ues)
+    for t in range(subbands):
+        beams = v[min(t, len(v) - 1)]
+        shares = (beams.real**2 + beams.imag**2).sum(axis=0)
+        served = np.flatnonzero(shares)
+        for i in served:
+            h, signal = channel[i, min(t, channel.shape[1] - 1)], 0.0
+            rest = noise[i] + leakage[i] * _inner(h, h).real * max(1 - shares[i], 0)
+            for j in served:
+                received = 0j
+                for a in range(size):
+                    received += h[a].conjugate() * beams[a, j]
+                strength = received.real**2 + received.imag**2
+                signal, rest = (strength, rest) if j == i else (signal, rest + strength)
+            rates[i] += np.log2(1 + min(signal / (gap * rest), highest)) / subbands
+    return rates
+
+
+@kernel
+def _inner(x: Complex, y: Complex) -> complex:
+    total = 0j
+    for a in range(len(x)):
+        total += x[a].conjugate() * y[a]
+    return total
+
+
+@kernel
+def _select(
+    weights: Real,
+    most: int,
+    channel: Complex,
+    noise: Real,
+    leakage: Real,
+    gap: float,
+    highest: float,
+) -> tuple[Mask, float]:
+    ues, subbands, _ = channel.shape
+    chosen, order = np.zeros(ues, np.bool_), np.empty(most, np.int64)
+    # For each UE: its channel's least-squares coefficients on the chosen ones, and the power left.
+    fit, gains = np.zeros((subbands, ues, most), np.complex128), np.empty((subbands, ues))
+    cost = np.zeros((subbands, most))  # the inverse of each chosen UE's zero-forcing gain
+    for t in range(subbands):
+        for ue in range(ues):
+            gains[t, ue] = _inner(channel[ue, t], channel[ue, t]).real
+    rest, overlaps = gains.copy(), np.empty(most, np.complex128)
+    best_rate, top_rate, top_count = 0.0, 0.0, 0
+    for count in range(most):
+        best, before, best_rate = -1, best_rate, 0.0
+        for ue in range(ues):
+            if chosen[ue] or weights[ue] == 0:
+                continue
+            order[count], rate = ue, 0.0
+            for t in range(subbands):
+                left = max(rest[t, ue], 1e-30 * noise[ue])
+                for k in range(count + 1):
+                    i, x = order[k], fit[t, ue, k]
+                    inverse = (1 if k == count else x.real**2 + x.imag**2) / left + cost[t, k]
+                    unwanted = noise[i] * (count + 1) + leakage[i] * gains[t, i] * count
+                    rate += weights[i] * np.log1p(min(1 / (gap * inverse * unwanted), highest))
+            if rate > best_rate:
+                best, best_rate = ue, rate
+        # A second stream costs the most, so a third may pay even where the second did not.
+        if best < 0 or (count > 1 and best_rate <= before):
+            break
+        if best_rate > top_rate:
+            top_rate, top_count = best_rate, count + 1
+        order[count], chosen[best] = best, True
+        for t in range(subbands):
+            left = max(rest[t, best], 1e-30 * noise[best])
+            cost[t, count] = 1 / left
+            for k in range(count):
+                cost[t, k] += abs(fit[t, best, k]) ** 2 / left
+                overlaps[k] = _inner(channel[best, t], channel[order[k], t])
+            for ue in range(ues):
+                if chosen[ue] or weights[ue] == 0:
+                    continue
+                along = _inner(channel[best, t], channel[ue, t])
+                for k in range(count):
+                    along -= overlaps[k] * fit[t, ue, k]
+                for k in range(count):
+                    fit[t, ue, k] -= fit[t, best, k] * along / left
+                fit[t, ue, count] = along / left
+                rest[t, ue] -= (along.real**2 + along.imag**2) / left
+    chosen[:] = False
+    for k in range(top_count):
+        chosen[order[k]] = True
+    return chosen, top_rate / (subbands * np.log(2))
