@@ -97,16 +97,16 @@ def test_set_takes_toml_values_and_bare_words(text, value):
 
 
 def test_overrides_keep_a_presets_settings_only_for_its_own_kind():
-    policies = {"a": "type1-wmmse", "v1.2": {"preset": "type1-wmmse", "precoder": "rzf"}}
+    policies = {"a": "type2-wmmse", "v1.2": {"preset": "type2-wmmse", "plan": "budgeted"}}
     changes = {
         "policies": policies,
-        "policies.a.precoder.iterations": 5,
+        "policies.a.plan.type2_psk": 4,
         'policies."v1.2".tilt_deg': 2,
         "policies.*.scheduler": "max-rate",
     }
     a, b = twin.check(SMALL, changes).points[0].scenario.document()["policies"].values()
-    assert a["precoder"] == {"kind": "wmmse", "noise_factor": 15, "iterations": 5}
-    assert (b["precoder"], b["tilt_deg"]) == ({"kind": "rzf", "noise_factor": 1}, 2)
+    assert a["plan"]["type2_period_slots"] == 1 and a["plan"]["type2_psk"] == 4
+    assert (b["plan"]["kind"], b["tilt_deg"]) == ("budgeted", 2)
     assert a["scheduler"]["kind"] == b["scheduler"]["kind"] == "max-rate"
 
 
@@ -158,8 +158,8 @@ def test_paths_in_a_file_are_relative_to_it(tmp_path):
             {"policies.offline-cvae.belief.simulator.ues.speed": 3},
             r"belief\.simulator\.ues\.speed: unknown",
         ),
-        ({"policies.a.belief": "nowhere:Class"}, r"policies\.a\.belief\.kind: cannot load"),
-        ({"policies.a.belief": "pathlib:Path"}, r"not a subclass of twin\.Belief"),
+        ({"policies.a": {"belief": "nowhere:Class"}}, r"policies\.a\.belief\.kind: cannot load"),
+        ({"policies.a": {"belief": "pathlib:Path"}}, r"not a subclass of twin\.Belief"),
         ({"sweep": {"ues.speed_kmh": 3}}, r"sweep\.ues\.speed_kmh: must be a list"),
         ({"sweep": {"ues.speed_kmh": [3, -1]}}, r"at \{'ues.speed_kmh': -1\}: ues\.speed_kmh"),
         (

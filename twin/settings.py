@@ -11,6 +11,9 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from twin.errors import InputError, suggest
 
+FILLED_IN = "filled_in"
+"""In any table of a written-out scenario, the key that lists what twin filled in."""
+
 
 class KeyProblem(ValueError):
     """Raised by a validator to blame one key below the table that it checks."""
@@ -20,10 +23,11 @@ class KeyProblem(ValueError):
         self.key = key
 
 
-def _add_millisecond_keys(schema: dict[str, Any]) -> None:
+def _add_other_keys(schema: dict[str, Any]) -> None:
+    schema["patternProperties"] = {f"^{FILLED_IN}$": {"type": "string"}}
     for key in [key for key in schema.get("properties", {}) if key.endswith("_slots")]:
         twin_key = f"^{key.removesuffix('slots')}ms$"
-        schema.setdefault("patternProperties", {})[twin_key] = {"type": "number", "minimum": 0}
+        schema["patternProperties"][twin_key] = {"type": "number", "minimum": 0}
 
 
 class Settings(BaseModel):
@@ -36,7 +40,7 @@ class Settings(BaseModel):
         allow_inf_nan=False,
         use_attribute_docstrings=True,
         defer_build=True,
-        json_schema_extra=_add_millisecond_keys,
+        json_schema_extra=_add_other_keys,
         protected_namespaces=(),
     )
 
@@ -46,14 +50,22 @@ class Settings(BaseModel):
         if not isinstance(table, dict):
             return table
         names = {name.lower(): name for name in cls.model_fields}
-        matched = {}
-        for key, value in table.items():
-            name = names.get(str(key).lower())
+        matched: dict[str, Any] = {}
+        for key, given in table.items():
+            if key == FILLED_IN:
+                continue
+            name, value = names.get(str(key).lower()), given
             if name is None and (name := names.get(re.sub("_ms$", "_slots", str(key).lower()))):
                 value = _in_slots(key, value)
             if name is None:
                 raise KeyProblem(key, f"unknown key; {suggest(str(key), cls.model_fields)}")
-            matched[name] = _plain(value, cls.model_fields[name].annotation)
+            value = _plain(value, cls.model_fields[name].annotation)
+            if name in matched and matched[name] != value:
+                first = next(k for k in table if meaning(str(k).lower()) == meaning(name.lower()))
+                raise KeyProblem(
+                    key, f"is {given!r}, but {first} = {table[first]!r} says otherwise; keep one"
+                )
+            matched[name] = value
         return matched
 
     @classmethod
@@ -129,9 +141,15 @@ def _plain(value: Any, annotation: Any) -> Any:
     )
 
 
+def meaning(key: str) -> str:
+    """One name for the keys that give the same setting in slots and as a time."""
+    return "slot" if key == "time_s" else re.sub("_ms$", "_slots", key)
+
+
 def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """A table with some keys changed, at any depth."""
-    result = dict(base)
+    """A table with some keys changed, at any depth. A key replaces its twin in other units."""
+    replaced = set(map(meaning, changes))
+    result = {k: v for k, v in base.items() if k in changes or meaning(k) not in replaced}
     for key, value in changes.items():
         both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
         result[key] = merged(base[key], value) if both_tables else value

@@ -1,12 +1,11 @@
 """Writing channels and training data for use outside twin."""
 
-import json
+import math
 import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from functools import partial
-from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -17,6 +16,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from twin import nr
+from twin.channel.traces.sidecar import Sidecar, is_sidecar
 from twin.channel.world import Playback
 from twin.errors import InputError
 from twin.files import check_room, replacing, user_path
@@ -50,27 +50,21 @@ def export_channel(
     The array is complex64 (slot, ue, antenna), with a subband axis third if there are several.
     """
     path = _new_file(out, ".npy", overwrite)
-    sidecar = _new_file(path.with_suffix(".json"), ".json", overwrite)
+    beside = path.with_suffix(".json")
+    if beside.exists() and not is_sidecar(beside):
+        raise InputError(f"{beside} exists, and twin did not write it; choose another --out")
+    _new_file(beside, ".json", overwrite)
     world, seed = world_of(Document.read(scenario, overrides))
-    sizes = dict(
-        zip(["slot", "ue", "subband", "antenna"], (world.slots, *world.shape), strict=True)
-    )
-    if world.cell.subbands == 1:
-        del sizes["subband"]
-    check_room(path, 8 * int(np.prod(list(sizes.values()), dtype=float)))
-    facts = {
-        "twin": version("twin"),
-        "axes": list(sizes),
-        "shape": list(sizes.values()),
-        "convention": "Hx",
-        "antenna_order": ["pol", "column", "row"],
-        "scenario": {"seed": seed} | world.document(),
-    }
-    with replacing(sidecar) as notes, replacing(path) as draft, draft.open("wb") as file:
-        _write_header(file, np.dtype(np.complex64), tuple(sizes.values()))
+    sidecar, powers = Sidecar.of(world, seed), np.zeros(world.ues.count)
+    check_room(path, 8 * math.prod(sidecar.shape))
+    with replacing(beside) as notes, replacing(path) as draft, draft.open("wb") as file:
+        _write_header(file, np.dtype(np.complex64), tuple(sidecar.shape))
         for block in Playback(world, partial(stream, seed)).blocks():
             file.write(block.channel.conj().data)
-        notes.write_text(json.dumps(facts, indent=1), "utf-8")
+            parts = block.channel.view(np.float32).reshape(*block.present.shape, -1)
+            powers += np.vecdot(parts, parts).sum(axis=0, dtype=float)
+        sidecar.power = (powers * world.ues.count / math.prod(sidecar.shape)).tolist()
+        notes.write_text(sidecar.text(), "utf-8")
     return path
 
 

@@ -12,6 +12,7 @@ from twin.arrays import Complex, Index
 from twin.belief.codebook import Sampling
 from twin.errors import InputError, PartError
 from twin.learning.architecture import Architecture, Device, Recipe
+from twin.learning.lineage import Stretch, from_facts
 from twin.learning.store import Model
 from twin.nr.feedback import Report
 from twin.nr.pilots import same_pilots
@@ -60,16 +61,18 @@ class Cvae(Sampling, Recipe):
         rows = np.repeat(which, subbands), coarse.reshape(-1, size), self._latest.snr.ravel()
         return decoders.sample(*rows, self.samples, self._rng).reshape(-1, ues, subbands, size)
 
+    def learned_from(self) -> dict[str, list[Stretch]]:
+        if self.model_path is None:
+            return {}
+        return {"model_path": from_facts(Model.load(Path(self.model_path)).facts)}
+
     def saved_model(self, pilots: Complex) -> Model | None:
         """The model at `model_path`, if it fits this scheme and these pilots."""
         if self.model_path is None:
             return None
         model = Model.load(Path(self.model_path))
-        if model.facts["scheme"] != self.scheme:
-            raise InputError(
-                f"{self.model_path} holds an {model.facts['scheme']} model, not an "
-                f"{self.scheme} one"
-            )
+        if (scheme := model.facts.get("scheme", "estimator")) != self.scheme:
+            raise InputError(f"{self.model_path} holds an {scheme} model, not an {self.scheme} one")
         theirs = np.array(model.facts["pilots"], np.float32).view(np.complex64)
         if theirs.shape != pilots.shape or not np.allclose(theirs, pilots, atol=1e-5):
             raise InputError(

@@ -12,6 +12,7 @@ from twin.channel.world import World
 from twin.errors import PartError
 from twin.learning.architecture import Architecture, Examples
 from twin.learning.dataset import joined, reported_channels
+from twin.learning.lineage import Stretch
 from twin.learning.simulated import Simulated
 from twin.learning.store import Model
 from twin.parts import Context, Estimate, Fit, Request
@@ -35,6 +36,9 @@ class OfflineCvae(Cvae, Simulated):
     def fit(self, world: World) -> None:
         if self.model_path is None:
             super().fit(world)
+
+    def learned_from(self) -> dict[str, list[Stretch]]:
+        return Cvae.learned_from(self) or Simulated.learned_from(self)
 
     def start(self, context: Context) -> None:
         super().start(context)

@@ -13,6 +13,7 @@ from twin import learning
 from twin.belief.codebook import NoisyCodeword
 from twin.belief.cvae import Cvae
 from twin.learning.architecture import Architecture, Examples, Weights
+from twin.learning.lineage import as_facts, from_facts, stretch_of
 from twin.learning.store import Model
 from twin.nr.feedback import Report
 from twin.parts import Context, Estimate, Fit, Job, Request
@@ -61,6 +62,7 @@ class OnlineCvae(Cvae, NoisyCodeword):
         ]
         self._has_news = np.zeros(context.ues, bool)
         self._due_slot = self.retrain_slots
+        self._lineage, self._has_learned = from_facts(saved.facts if saved else {}), False
         if saved:
             self._deploy({int(ue): w for ue, w in saved.networks.items() if int(ue) < context.ues})
 
@@ -118,6 +120,7 @@ class OnlineCvae(Cvae, NoisyCodeword):
             )
             if fits[-1].usable:
                 usable[ue] = result.weights
+        self._has_learned |= bool(usable)
         return Job(self.training_slots, partial(self._deploy, usable), fits)
 
     def _deploy(self, networks: dict[int, Weights]) -> None:
@@ -129,4 +132,5 @@ class OnlineCvae(Cvae, NoisyCodeword):
     def save(self, path: Path, origin: dict[str, Any]) -> None:
         if self._weights:
             networks = {str(ue): weights for ue, weights in self._weights.items()}
-            Model(networks, self._facts(self._architecture) | {"origin": origin}).save(path)
+            lineage = self._lineage + ([stretch_of(origin)] if self._has_learned else [])
+            Model(networks, self._facts(self._architecture) | as_facts(lineage)).save(path)

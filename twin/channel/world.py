@@ -1,8 +1,9 @@
 """The world: everything that the policies of a run have in common, apart from feedback."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar, cast
 
 import numpy as np
 from pydantic import Field, field_validator, model_validator
@@ -14,8 +15,6 @@ from twin.channel.events import (
     AntennaEvent,
     Block,
     Event,
-    Join,
-    Leave,
     NewEnvironment,
     Speed,
     UeEvent,
@@ -23,11 +22,12 @@ from twin.channel.events import (
 from twin.channel.generated import Cdl, Moving, SystemLevel
 from twin.channel.models import ChannelModel
 from twin.channel.neighbours import Neighbours
+from twin.channel.script import Script
 from twin.channel.traces.model import Trace
 from twin.channel.ues import Ues
 from twin.choices import OneOf
 from twin.errors import InputError, PartError
-from twin.settings import SLOT_MS, Settings
+from twin.settings import SLOT_MS, Settings, merged
 from twin.streams import Streams, stream
 
 CHANNELS = OneOf(
@@ -61,12 +61,21 @@ class World(Settings):
     @model_validator(mode="wrap")
     @classmethod
     def _know_the_slot_length(cls, table: Any, validate: Any) -> Any:
+        if isinstance(table, dict):
+            table = cls._over_what_the_channel_describes(table)
         given = table.get("slot_ms", _SLOT_MS) if isinstance(table, dict) else None
         token = SLOT_MS.set(given.item() if isinstance(given, np.generic) else given)
         try:
             return validate(table)
         finally:
             SLOT_MS.reset(token)
+
+    @classmethod
+    def _over_what_the_channel_describes(cls, table: dict[str, Any]) -> dict[str, Any]:
+        described = {}
+        with suppress(ValueError):  # whatever is wrong with the channel is reported later
+            described = cast(ChannelModel, CHANNELS.build(table.get("channel"))).described()
+        return merged({k: v for k, v in described.items() if k in cls.model_fields}, table)
 
     @field_validator("channel", mode="before")
     @classmethod
@@ -120,7 +129,8 @@ class World(Settings):
             raise InputError(f"{key}.ue: is {event.ue}, but the UEs are 0 to {ues - 1}")
         if isinstance(event, AntennaEvent) and max(event.antennas or [0]) >= antennas:
             raise InputError(f"{key}.antennas: the antennas are 0 to {antennas - 1}")
-        if isinstance(event, Speed | NewEnvironment) and not isinstance(self.channel, Moving):
+        possible = isinstance(self.channel, Moving) or self.channel.shows(slot, event)
+        if isinstance(event, Speed | NewEnvironment) and not possible:
             raise InputError(f"{key}: only a built-in channel can change its speed or environment")
 
 
@@ -128,14 +138,10 @@ class Playback:
     """One pass through a fitted world, with its events applied."""
 
     def __init__(self, world: World, streams: Streams) -> None:
-        self._world, self._streams = world, streams
-        self.model = world.channel.model_copy(deep=True)
+        self._world, self.model = world, world.channel.model_copy(deep=True)
         self.model.start(world, streams)
-        self._events = world.timeline(Event)
-        self._present_at_first = np.ones(world.ues.count, bool)
-        for _, event in reversed(self._events):
-            if isinstance(event, Join | Leave):
-                self._present_at_first[event.ues(world.ues.count)] = isinstance(event, Leave)
+        timeline = [timed for timed in world.timeline(Event) if not self.model.shows(*timed)]
+        self._script = Script(timeline, world.ues.count, world.slot_s, streams)
 
     def blocks(self, block_slots: int | None = None) -> Iterator[Block]:
         """The whole run. The size of the blocks changes nothing but the memory needed."""
@@ -145,13 +151,9 @@ class Playback:
             slots = np.arange(first, min(first + size, world.slots))
             channel = np.asarray(self.model.respond(slots), np.complex64, order="C")
             self._check(channel, (len(slots), *world.shape), first)
-            block = Block(slots, channel, np.tile(self._present_at_first, (len(slots), 1)))
-            if self._events:
-                block.channel = channel.copy()  # a model may hand out an array that it keeps
-                for start, event in self._events:
-                    streams = partial(self._streams, "event", start)
-                    event.apply(block, (slots - start) * world.slot_s, streams)
-                block.channel[~block.present] = 0
+            block = self._script.play(slots, channel)
+            if (present := self.model.present(channel)) is not None:
+                block.present &= present
             yield block
 
     def _check(self, channel: Complex, shape: tuple[int, ...], first: int) -> None:

@@ -7,16 +7,19 @@ from typing import Any
 from pydantic import Field
 
 from twin.channel.generated import Moving
+from twin.channel.ues import Ues
 from twin.channel.world import CHANNELS, World
+from twin.choices import own_code_hash
 from twin.errors import InputError, within
 from twin.files import by_content, digest
+from twin.learning.lineage import SAVED_PRINTS, Stretch, as_facts
 from twin.learning.store import Model, cached
 from twin.parts import Context, PolicyPart
 from twin.settings import merged
 from twin.streams import Streams, stream
 
 _UES_IN_A_DROP = 10
-_RECIPE_VERSION = 3  # part of the cache key: raise it when the same settings give other weights
+_CHECKED_PRINTS = 2**19
 
 
 class Simulated(PolicyPart):
@@ -33,6 +36,14 @@ class Simulated(PolicyPart):
 
     def fit(self, world: World) -> None:
         self.simulator = fitted_simulator(self.simulator, world, self.points, self.drops).document()
+
+    def learned_from(self) -> dict[str, list[Stretch]]:
+        return {"simulator": self._lineage(_CHECKED_PRINTS)}
+
+    def _lineage(self, most_prints: int) -> list[Stretch]:
+        """Random drops need no record, since no run has their streams."""
+        world = World.parse(self.simulator).fitted()
+        return [] if world.channel.random else [Stretch.of(world, self.seed, most_prints)]
 
     def each_drop(self) -> Iterator[tuple[World, Streams, float]]:
         """The simulator and its streams for each drop, and the share of its examples to keep."""
@@ -56,26 +67,23 @@ class Simulated(PolicyPart):
             World.parse(self.simulator).channel.code_hash(),
         )
         key = digest(
-            [_RECIPE_VERSION, by_content(self.model_dump(exclude=unused)), feedback, pilots, code]
+            [own_code_hash(), by_content(self.model_dump(exclude=unused)), feedback, pilots, code]
         )
-        return cached(f"{name}-{key}", context.model_folders, train)
+
+        def with_lineage() -> Model:
+            model = train()
+            return Model(model.networks, model.facts | as_facts(self._lineage(SAVED_PRINTS)))
+
+        return cached(f"{name}-{key}", context.model_folders, with_lineage)
 
 
 def fitted_simulator(changes: dict[str, Any], world: World, points: int, drops: int) -> World:
     """The world with `changes`, without its events, and with UEs dropped at random.
 
-    A world from a file or a plug-in is replaced by UMa, since only its own slots could be had.
+    A file or a plug-in is replaced by its stand-in, since only its own slots could be had.
     """
-    ues = world.ues.document()
-    ues["count"] = world.ues.count if world.ues.groups else _UES_IN_A_DROP
-    for group in [ues, *ues["groups"]]:
-        for key in "position_m", "heading_deg":
-            group.pop(key, None)
-        if group.pop("track_path", None):
-            group["mobility"] = "straight"
-    own = (
-        CHANNELS.document(world.channel) if isinstance(world.channel, Moving) else {"model": "uma"}
-    )
+    channel, ues = world.channel, _dropped_at_random(world.ues, changes.get("ues"))
+    own = CHANNELS.document(channel) if isinstance(channel, Moving) else channel.stand_in()
     base: dict[str, Any] = {
         "slot_ms": world.slot_ms,
         "cell": world.cell.document(),
@@ -83,6 +91,8 @@ def fitted_simulator(changes: dict[str, Any], world: World, points: int, drops: 
         "channel": own,
     }
     with within("simulator"):
+        if "neighbours" in changes:
+            raise InputError("neighbours: a simulator has none; remove the table")
         named = changes.get("channel", {})
         if not isinstance(named, dict) or "model" in named:
             channel = World.parse({"channel": named}).channel
@@ -102,3 +112,18 @@ def fitted_simulator(changes: dict[str, Any], world: World, points: int, drops: 
         ):
             raise InputError("cell: must have as many antennas and ports as the world's cell")
     return simulator
+
+
+def _dropped_at_random(ues: Ues, changes: Any) -> dict[str, Any]:
+    """The [ues] table without fixed places. Its groups leave the simulator's own keys to it."""
+    table: dict[str, Any] = ues.document() | {"count": _UES_IN_A_DROP}
+    changed = [*changes] if isinstance(changes, dict) else []
+    dropped = {"position_m", "heading_deg", *changed} - {"count", "groups"}
+    for group in [table, *table["groups"]]:
+        if group.pop("track_path", None):
+            group["mobility"] = "straight"
+        for key in dropped:
+            group.pop(key, None)
+    if ues.groups:
+        del table["count"]
+    return table

@@ -1,77 +1,49 @@
-"""Refusing a model that would be trained on the slots on which it is scored."""
+"""Refusing a model that has learned from the slots on which it is scored."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
-from pathlib import Path
+from itertools import product
 from typing import Any
 
-import numpy as np
-
-from twin.arrays import Complex, power, unit
-from twin.belief.cvae import Cvae
-from twin.channel.world import CHANNELS, Playback, World
+from twin.channel.world import World
 from twin.errors import InputError
-from twin.files import by_content, digest
-from twin.learning.store import Model
+from twin.files import digest
+from twin.learning.lineage import Learner, Origin, Stretch
 from twin.scenario.schema import Scenario
-from twin.streams import stream
 
 
 def origin(world: World, seed: int) -> dict[str, Any]:
-    """Which channel a model saw, and up to which slot."""
-    channel = by_content(CHANNELS.document(world.channel))
-    source = [channel, seed] if world.channel.random else channel.get("path", channel)
-    return {"source": digest(source), "end_slot": channel.get("first_slot", 0) + world.slots}
+    """What a part is told of a run, to save with what it learned there."""
+    return Origin(world, seed)
 
 
-def check_leaks(scenario: Scenario, seeds: Sequence[int]) -> None:
+def check_leaks(scenarios: Sequence[Scenario], seeds: Sequence[int]) -> None:
     """Raise `InputError` if a policy of a fitted scenario would have seen the future."""
+    cleared = set()
+    for scenario in scenarios:
+        world = scenario.world()
+        scored = seeds if world.channel.random else seeds[:1]
+        for (key, stretch), seed in product(_learned(scenario), scored):
+            case = digest(world.document()), seed, stretch
+            if case not in cleared and stretch.is_in(world, seed):
+                raise InputError(f"{key}: {_cause(key, world, seed, stretch)}")
+            cleared.add(case)
+
+
+def _learned(scenario: Scenario) -> Iterator[tuple[str, Stretch]]:
     for name, policy in scenario.policies.items():
-        for key, part in policy.parts().items():
-            where = f"policies.{name}.{key}"
-            if isinstance(part, Cvae) and part.model_path:
-                _check_saved(where, Model.load(Path(part.model_path)), scenario, seeds)
-            elif simulator := getattr(part, "simulator", None):
-                _check_simulator(where, World.parse(simulator), scenario, seeds)
+        for role, part in policy.parts().items():
+            for key, lineage in part.learned_from().items() if isinstance(part, Learner) else ():
+                yield from ((f"policies.{name}.{role}.{key}", stretch) for stretch in lineage)
 
 
-def _check_saved(where: str, model: Model, world: World, seeds: Sequence[int]) -> None:
-    seen = model.facts.get("origin")
-    for seed in seeds if seen else ():
-        scored = origin(world, seed)
-        if (
-            seen
-            and seen["source"] == scored["source"]
-            and seen["end_slot"] > scored["end_slot"] - world.slots
-        ):
-            raise InputError(
-                f"{where}.model_path: this model learned from the channel that seed {seed} is "
-                "scored "
-                f"on, up to slot {seen['end_slot']}; use another seed, or a later "
-                "channel.first_slot"
-            )
-
-
-def _check_simulator(where: str, simulator: World, world: World, seeds: Sequence[int]) -> None:
-    """Compares the channels themselves, so that a copy in another format is caught too."""
-    if simulator.channel.random:
-        return
-    for seed in seeds if world.channel.random else seeds[:1]:
-        # Two stretches of one channel overlap only if one of them holds the other's first slot.
-        if _starts_within(world, simulator, seed) or _starts_within(simulator, world, seed):
-            raise InputError(
-                f"{where}.simulator: holds slots on which the run is scored; split the file with "
-                "slots and channel.first_slot, in the simulator and in the scenario"
-            )
-
-
-def _starts_within(one: World, other: World, seed: int) -> bool:
-    first = next(_directions(one, seed, 1))
-    return any(
-        (power(block @ first.conj().T) > 1 - 1e-11).any() for block in _directions(other, seed)
+def _cause(key: str, world: World, seed: int, stretch: Stretch) -> str:
+    if key.endswith(".simulator"):
+        return (
+            "holds slots on which the run is scored; split the file with slots and "
+            "channel.first_slot, in the simulator and in the scenario"
+        )
+    way_out = "another seed" if world.channel.random else "another file or channel.first_slot"
+    return (
+        f"this model learned from the channel that seed {seed} is scored on (up to slot "
+        f"{stretch.end_slot} of its own run or file); use {way_out}"
     )
-
-
-def _directions(world: World, seed: int, block_slots: int | None = None) -> Iterator[Complex]:
-    for block in Playback(world, partial(stream, seed)).blocks(block_slots):
-        yield unit(block.channel[:, :, 0].astype(np.complex128)).reshape(-1, world.cell.antennas)

@@ -3,19 +3,22 @@
 import copy
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from twin.choices import look_in
-from twin.errors import InputError, suggest
+from twin.errors import InputError, suggest, within
 from twin.files import is_path_key, read_text, user_path
+from twin.scenario.frozen import is_frozen, thawed
+from twin.scenario.keys import Key, assign, dotted, leaves, parse_key, spelt
 from twin.scenario.presets import PRESETS
+from twin.scenario.templates import unmarked
 
 Source = str | Path | Mapping[str, Any]
-Key = tuple[str, ...]
 _LONGEST_LIST = 1_000_000
 
 
@@ -36,6 +39,10 @@ class Document:
     tables: dict[str, Any]
     folders: list[str]
     """Where plug-in modules are looked for, after the installed packages."""
+    file_sweep: Any
+    """The [sweep] table before any override."""
+    overrides: list[tuple[Key, Any]] = field(default_factory=list)
+    """All that has been set since it was read, in order."""
 
     @classmethod
     def read(cls, source: Source, overrides: Mapping[str, Any] | None = None) -> "Document":
@@ -50,18 +57,66 @@ class Document:
                 raise InputError(f"{label} is not valid TOML: {error}") from None
         if not tables and not isinstance(source, Mapping):
             raise InputError(f"{label} is empty; twin init writes a scenario to start from")
-        tables = _normalised(tables, (), folder)
-        tables.setdefault("policies", {preset: {} for preset in PRESETS})
-        document = cls(name, label, tables, list(dict.fromkeys([str(folder), str(Path.cwd())])))
-        look_in(document.folders)
-        return document.changed({parse_key(key): value for key, value in (overrides or {}).items()})
+        folders = list(dict.fromkeys([str(folder), str(Path.cwd())]))
+        look_in(folders)
+        with within(label, ": "):
+            changes = [(parse_key(key), value) for key, value in (overrides or {}).items()]
+            given = _normalised(unmarked(tables), (), folder)
+            if is_frozen(tables):
+                given = thawed(given, folder, [key for key, _ in changes])
+            given.setdefault("policies", {preset: {} for preset in PRESETS})
+            return cls(name, label, given, folders, given.get("sweep", {})).changed(dict(changes))
 
     def changed(self, values: Mapping[Key, Any]) -> "Document":
         """A copy with some keys set. A path among the values is relative to the current folder."""
-        tables = copy.deepcopy(self.tables)
+        document = replace(self, tables=copy.deepcopy(self.tables), overrides=[*self.overrides])
         for key, value in values.items():
-            _assign(tables, key, 0, _normalised(value, key, Path.cwd()))
-        return Document(self.name, self.label, tables, self.folders)
+            document._set(key, _normalised(value, key, Path.cwd()))
+        return document
+
+    def overrides_in_force(self) -> list[tuple[Key, Any]]:
+        """The overrides that no later one has replaced."""
+        kept: list[tuple[Key, Any]] = []
+        for key, value in self.overrides:
+            kept = [pair for pair in kept if pair[0][: len(key)] != key] + [(key, value)]
+        return kept
+
+    def _set(self, key: Key, value: Any) -> None:
+        policies = self.tables.get("policies", {})
+        named = key[0] == "policies" and key[1:] and key[1] != "*" and isinstance(policies, dict)
+        steps = [(key, value)]
+        if named and key[1] not in policies:
+            _check_new_policy(key, value, policies)
+            if value is not None:
+                steps = self._adding_policy(key, value)
+        for step in steps:
+            assign(self.tables, *step)
+        self.overrides.append((key, value))
+
+    def _adding_policy(self, key: Key, value: Any) -> list[tuple[Key, Any]]:
+        """A new policy takes what `policies.*` has set so far, and then its own keys."""
+        for_all = [
+            ((*key[:2], *earlier[2:]), setting)
+            for earlier, setting in self.overrides
+            if earlier[:2] == ("policies", "*") and earlier[2:]
+        ]
+        if key[2:]:
+            return [*for_all, (key, value)]
+        own = value if isinstance(value, dict) else {"preset": value}
+        return [(key, own), *for_all, *leaves(own, key)]
+
+
+def _check_new_policy(key: Key, value: Any, policies: dict[str, Any]) -> None:
+    """Only a whole policy or a preset may be added, so that a misspelt name adds nothing."""
+    name, adds_whole = key[1], len(key) == 2 and value is not None
+    near = get_close_matches(name.lower(), map(str.lower, policies), cutoff=0.8)
+    is_preset = name in PRESETS and name not in near
+    if not (adds_whole or is_preset or (key[2:] == ("preset",) and not near)):
+        hint = suggest(near[0] if near else name, policies)
+        raise InputError(
+            f"{dotted(key)}: there is no policy {name!r}; {hint}\n"
+            f"to add one, first set {dotted(key[:2])} to the name of a preset"
+        )
 
 
 def _find(source: str | Path) -> Path:
@@ -73,23 +128,6 @@ def _find(source: str | Path) -> Path:
     raise InputError(
         f"{source} is neither a file nor a bundled scenario; {suggest(str(source), known)}"
     )
-
-
-def parse_key(dotted: str) -> Key:
-    """The steps of a dotted key. A step with a dot in it goes in quotes, as in TOML."""
-    steps = dotted.split(".")
-    if '"' in dotted or "'" in dotted:
-        try:
-            table, steps = tomllib.loads(f"{dotted} = 0"), []
-        except tomllib.TOMLDecodeError:
-            raise InputError(f"{dotted} is not a dotted key such as ues.speed_kmh") from None
-        while isinstance(table, dict):
-            ((step, table),) = table.items()
-            steps.append(step)
-    key: Key = ()
-    for step in steps:
-        key += (_spelt(step.strip(), key),)
-    return key
 
 
 def parse_setting(text: str) -> tuple[str, Any]:
@@ -106,19 +144,11 @@ def parse_setting(text: str) -> tuple[str, Any]:
         return key, {"true": True, "false": False, "inf": float("inf")}.get(words.lower(), words)
 
 
-def _spelt(step: str, parent: Key) -> str:
-    """Keys are case-blind, but for the names of policies, and sweep keys that may hold one."""
-    keep = parent in (("policies",), ("sweep", "policies")) or (
-        parent == ("sweep",) and "." in step
-    )
-    return step if keep else step.lower()
-
-
 def _normalised(value: Any, key: Key, folder: Path) -> Any:
     if isinstance(value, Mapping):
         table = {}
         for step, item in value.items():
-            step = _spelt(str(step), key)
+            step = spelt(str(step), key)
             if step in table:
                 raise InputError(
                     f"{'.'.join((*key, step))}: is given twice, in different letter case"
@@ -141,36 +171,3 @@ def _normalised(value: Any, key: Key, folder: Path) -> Any:
     ):
         return str(folder / user_path(value))
     return value
-
-
-def _assign(table: Any, key: Key, depth: int, value: Any) -> None:
-    """Set a key. `*` stands for every entry, and None removes one."""
-    step, last = key[depth], depth == len(key) - 1
-    places: list[Any] = [step]
-    if isinstance(table, list):
-        places = [k for k in range(len(table)) if step in ("*", str(k))]
-        if not places:
-            raise InputError(
-                f"{'.'.join(key)}: {key[depth - 1]} has {len(table)} entries, counted from 0"
-            )
-    elif step == "*":
-        places = list(table)
-    for place in places:
-        if last and value is None and isinstance(table, dict):
-            table.pop(place, None)
-        elif last:
-            table[place] = copy.deepcopy(value)
-        else:
-            inner = table[place] if isinstance(table, list) else table.setdefault(place, {})
-            if not isinstance(inner, dict | list):  # a bare name, which now gets settings too
-                if depth == 0 and step != "channel":
-                    raise InputError(f"{'.'.join(key)}: {step} is a value, not a table")
-                names = (
-                    "model"
-                    if step == "channel"
-                    else "preset"
-                    if key[:depth] == ("policies",)
-                    else "kind"
-                )
-                inner = table[place] = {names: inner}
-            _assign(inner, key, depth + 1, value)

@@ -1,5 +1,6 @@
 """Policies: the built-in parts by name, and the presets that combine them."""
 
+from difflib import get_close_matches
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
@@ -22,7 +23,7 @@ from twin.mac.schedulers import Everyone, MaxRate, ProportionalFair, RoundRobin
 from twin.parts import Adapter, Belief, Estimator, Planner, PolicyPart, Precoder, Scheduler
 from twin.precoding.parts import Ezf, MomentWmmse, Rzf, StochasticWmmse, Wmmse
 from twin.scenario.presets import DEFAULT_PARTS, PRESETS
-from twin.settings import KeyProblem, Settings
+from twin.settings import KeyProblem, Settings, merged
 
 PARTS = {
     "plan": OneOf(Planner, {"periodic": Periodic, "budgeted": Budgeted}),
@@ -100,9 +101,10 @@ class Policy(Settings):
             if name not in PRESETS:
                 raise KeyProblem("preset", f"{name!r} is unknown; {suggest(name, PRESETS)}")
             parts = parts | PRESETS[name]
-        elif set(table) <= set(cls.model_fields) and not set(table) & set(PARTS):
-            raise KeyProblem("preset", f"missing; {suggest('', PRESETS)}")
-        return table | {key: _overridden(part, table.get(key, {})) for key, part in parts.items()}
+        own = {
+            key: _overridden(PARTS[key], part, table.get(key, {})) for key, part in parts.items()
+        }
+        return table | own
 
     def parts(self) -> dict[str, PolicyPart]:
         return {key: getattr(self, key) for key in PARTS}
@@ -114,8 +116,31 @@ class Policy(Settings):
         )
 
 
-def _overridden(preset: dict[str, Any], own: Any) -> Any:
+def check_has_a_start(name: str, table: dict[str, Any]) -> None:
+    """Without a preset, a policy must name the parts that make it what it is.
+
+    Those are its belief or its precoder, and both if it is called after a preset.
+    """
+    if "preset" in table or not set(table) <= set(Policy.model_fields):
+        return
+    named = [
+        key in table and (not isinstance(table[key], dict) or "kind" in table[key])
+        for key in ("belief", "precoder")
+    ]
+    word = name.lower().replace("_", "-")
+    alike = [preset for preset in PRESETS if preset in word] or get_close_matches(word, PRESETS)
+    if not (all if alike else any)(named):
+        hint = f"did you mean preset = {alike[0]!r}?" if alike else suggest("", PRESETS)
+        raise KeyProblem(
+            f"{name}.preset", f"missing, and it does not name its belief and precoder; {hint}"
+        )
+
+
+def _overridden(choices: OneOf, preset: dict[str, Any], own: Any) -> Any:
     """A preset's settings hold only as long as the part is of the preset's kind."""
     own = own if isinstance(own, dict) else {"kind": own}
     kind = own.get("kind", preset["kind"])
-    return preset | own if isinstance(kind, str) and kind.lower() == preset["kind"] else own
+    if isinstance(kind, choices.base) and len(own) > 1:
+        return merged(kind.document(), own) | {"kind": type(kind)}
+    cls = choices.built_in.get(kind.strip().lower()) if isinstance(kind, str) else kind
+    return merged(preset, own) if cls is choices.built_in[preset["kind"]] else own

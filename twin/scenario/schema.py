@@ -1,10 +1,10 @@
 """A whole scenario: the world, the feedback and the policies to compare."""
 
+import math
 from typing import Any, Self
 
 from pydantic import Field, field_validator
 
-from twin.belief.cvae import Cvae
 from twin.belief.oracle import Oracle
 from twin.channel.world import World
 from twin.errors import InputError, within
@@ -13,7 +13,7 @@ from twin.mac.settings import LINK_COLUMNS, Link, Traffic
 from twin.nr.feedback import Feedback
 from twin.nr.pilots import pilot_matrix
 from twin.scenario.memory import check_memory
-from twin.scenario.policy import Policy
+from twin.scenario.policy import Policy, check_has_a_start
 from twin.scenario.presets import PRESETS
 
 MOST_UNITS = 10_000
@@ -38,16 +38,17 @@ class Scenario(World):
             return policies
         if odd := [n for n in policies if not (n.strip() and n.isprintable() and len(n) <= 100)]:
             raise ValueError(f"a name must be 1 to 100 printable characters, not {odd[0]!r}")
-        return {
-            name: {"preset": name} | table
-            if isinstance(table, dict) and name.lower() in PRESETS
-            else table
-            for name, table in policies.items()
-        }
+        tables = {name: table for name, table in policies.items() if isinstance(table, dict)}
+        for name, table in tables.items():
+            if name.lower() in PRESETS:
+                tables[name] = {"preset": name} | table
+            check_has_a_start(name, tables[name])
+        return policies | tables
 
     def fitted(self) -> Self:
         scenario = super().fitted()
         if scenario.traffic:
+            _check_traffic(scenario.traffic)
             scenario.traffic.fit()
             scenario.link = scenario.link or Link()
         if scenario.link:
@@ -77,10 +78,20 @@ class Scenario(World):
         return World.model_construct(**{key: getattr(self, key) for key in World.model_fields})
 
 
+def _check_traffic(traffic: Traffic) -> None:
+    given = traffic.model_fields_set
+    if "model" not in given and (sized := given & {"packet_bytes", "packets_per_s"}):
+        raise InputError(
+            f'traffic.model: missing; {min(sized)} needs "ftp3" or "periodic", since a full '
+            "buffer has no packets"
+        )
+
+
 def _check_numerology(scenario: Scenario) -> None:
     cell = scenario.cell
     nr_slot_ms = 15 / (cell.subcarrier_khz or 15)
-    if cell.prbs and scenario.slot_ms % nr_slot_ms:
+    nr_slots = scenario.slot_ms / nr_slot_ms
+    if cell.prbs and not math.isclose(nr_slots, round(nr_slots)):
         raise InputError(
             f"slot_ms: with a [link] it must be a multiple of NR's {nr_slot_ms:g} ms; found "
             f"{scenario.slot_ms:g}"
@@ -92,6 +103,9 @@ def _fit_policy(policy: Policy, scenario: Scenario, pilots: Any) -> None:
         with within(key):
             part.fit(scenario.world())
             check_device(getattr(part, "device", "cpu"))
+        if saved_model := getattr(part, "saved_model", None):
+            with within(f"{key}.model_path", ": "):
+                saved_model(pilots)
         if part.needs_cell_pilots and policy.plan.changes_pilots():
             raise InputError(
                 f"{key}: is trained for the cell's own pilots, but the plan changes them; turn "
@@ -105,6 +119,3 @@ def _fit_policy(policy: Policy, scenario: Scenario, pilots: Any) -> None:
         )
     if sent == set() and not isinstance(belief, Oracle):
         raise InputError("plan.type1_period_slots: is 0, and no other report is asked for")
-    if isinstance(belief, Cvae):
-        with within("belief.model_path", ": "):
-            belief.saved_model(pilots)

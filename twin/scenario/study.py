@@ -2,18 +2,22 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
 from twin.channel.world import World
 from twin.errors import InputError, suggest, within
+from twin.scenario.keys import Key, dotted
 from twin.scenario.leaks import check_leaks
-from twin.scenario.loading import Document, Key, parse_key
+from twin.scenario.loading import Document
 from twin.scenario.presets import PRESETS
 from twin.scenario.schema import MOST_UNITS, Scenario
+from twin.scenario.sweeps import axes_of
+from twin.scenario.templates import marked
 from twin.scenario.units import Point, Unit
+from twin.scenario.unused import check_used
 
 
 @dataclass
@@ -26,6 +30,8 @@ class Study:
     chosen: list[str]
     """The policies to run now."""
     sweep: dict[str, list[Any]]
+    given: dict[str, Any]
+    """The tables that every point starts from, before anything is filled in."""
 
     @classmethod
     def of(
@@ -37,12 +43,9 @@ class Study:
     ) -> "Study":
         """The scenario itself or, if `swept`, every combination of its [sweep] table."""
         with within(document.label, ": "):
-            table = document.tables.get("sweep", {}) if swept else {}
-            if not isinstance(table, dict):
-                raise InputError("sweep: must be a table of keys and their lists of values")
-            axes = dict(_flattened(table, ()))
+            axes = axes_of(document) if swept else {}
             changes: dict[Key, Any] = {("sweep",): None}
-            listed = axes.pop(("seeds",), None) or axes.pop(("seed",), None)
+            listed = axes.pop(("seeds",) if ("seeds",) in axes else ("seed",), None)
             if seeds is not None or isinstance(listed, int):
                 changes["seeds",], listed = listed if seeds is None else seeds, None
             base = document.changed(changes | _added_presets(document, policies))
@@ -53,14 +56,14 @@ class Study:
             ]
             first = points[0].scenario
             all_seeds = listed or list(range(first.seed, first.seed + first.seeds))
-            for point in points:
-                check_leaks(point.scenario, all_seeds)
-        sweep = {_dotted(key): values for key, values in axes.items()} | (
+            scenarios = [point.scenario for point in points]
+            check_used([*document.overrides_in_force(), *axes.items()], scenarios)
+            check_leaks(scenarios, all_seeds)
+        sweep = {dotted(key): values for key, values in axes.items()} | (
             {"seeds": listed} if listed else {}
         )
-        return cls(
-            document, _with_typed_values(points), all_seeds, list(policies or first.policies), sweep
-        )
+        chosen = list(policies or first.policies)
+        return cls(document, _with_typed_values(points), all_seeds, chosen, sweep, base.tables)
 
     def units(
         self, names: Sequence[str] | None = None, seeds: Sequence[int] | None = None
@@ -80,9 +83,12 @@ class Study:
         }
 
     def resolved(self) -> dict[str, Any]:
-        """The scenario with every default written out; for a sweep, those that all points share."""
+        """The scenario with every default written out; for a sweep, those that all points share.
+
+        What was not given is marked, so that it follows any edit.
+        """
         shared = _common([point.scenario.document() for point in self.points])
-        return shared | ({"sweep": self.sweep} if self.sweep else {})
+        return marked(shared, self.given) | ({"sweep": self.sweep} if self.sweep else {})
 
 
 def world_of(document: Document) -> tuple[World, int]:
@@ -103,27 +109,6 @@ def _added_presets(document: Document, chosen: Sequence[str]) -> dict[Key, Any]:
     return {("policies", name): {} for name in missing}
 
 
-def _flattened(table: dict[str, Any], parent: Key) -> Iterator[tuple[Key, Any]]:
-    for step, value in table.items():
-        key = (*parent, step) if parent else parse_key(step)
-        if isinstance(value, dict):
-            yield from _flattened(value, key)
-        elif key == ("seeds",) and isinstance(value, int):
-            yield key, value
-        elif not isinstance(value, list) or not value:
-            raise InputError(f"sweep.{_dotted(key)}: must be a list of values; found {value!r}")
-        elif len(value) > MOST_UNITS or any(item in value[:k] for k, item in enumerate(value)):
-            raise InputError(
-                f"sweep.{_dotted(key)}: lists a value twice, or more than {MOST_UNITS}"
-            )
-        else:
-            yield key, value
-
-
-def _dotted(key: Key) -> str:
-    return ".".join(json.dumps(step) if set(step) & set(".'\"") else step for step in key)
-
-
 def _check_size(axes: dict[Key, list[Any]], listed: list[Any] | None, base: Document) -> None:
     if ("seed",) in axes:
         raise InputError("sweep.seed: give either seed or seeds")
@@ -140,7 +125,7 @@ def _check_size(axes: dict[Key, list[Any]], listed: list[Any] | None, base: Docu
 
 
 def _point(base: Document, values: dict[Key, Any]) -> Point:
-    named = {_dotted(key): value for key, value in values.items()}
+    named = {dotted(key): value for key, value in values.items()}
     with within(f"at {named}" if named else "", ": "):
         return Point(named, Scenario.parse(base.changed(values).tables).fitted())
 

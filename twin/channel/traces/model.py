@@ -1,18 +1,20 @@
 """A channel file as the world's channel."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from twin.arrays import Complex, Index, Real
+from twin.arrays import Complex, Index, Mask, Real
+from twin.channel.events import EVENTS, Event
 from twin.channel.generated import without_system_keys
 from twin.channel.models import ChannelModel
 from twin.channel.traces.reader import TraceReader
 from twin.channel.traces.settings import TraceFile
+from twin.channel.traces.sidecar import Sidecar, is_sidecar
 from twin.channel.ues import MOST_UES
-from twin.errors import InputError
+from twin.errors import InputError, within
 from twin.files import digest, file_stamp
 from twin.streams import Streams
 
@@ -28,14 +30,42 @@ class Trace(ChannelModel, TraceFile):
     """A channel read from a file."""
 
     random: ClassVar[bool] = False
+    recorded: ClassVar[bool] = True
 
     mean_power: list[Annotated[float, Field(gt=0)]] | None = None
-    """Under `cell.snr_db`, what each UE's power is divided by. Left out: its mean over the file."""
+    """Under `cell.snr_db`, what each UE's power is divided by. Left out: its mean over the file,
+    or for an export the level that it had before any event."""
+    sidecar_path: str | None = None
+    """The settings of an export. Left out: the .json that `twin channel` wrote beside it."""
 
     _switchable = model_validator(mode="before")(without_system_keys)
 
+    def _sidecar(self) -> Sidecar | None:
+        beside = _beside(self.path)
+        if self.sidecar_path is None and beside and is_sidecar(beside):
+            self.sidecar_path = str(beside)
+        with within("channel.sidecar_path", ": "):
+            return None if self.sidecar_path is None else Sidecar.read(Path(self.sidecar_path))
+
+    def described(self) -> dict[str, Any]:
+        sidecar = self._sidecar()
+        return sidecar.settings(whole_band="subband" not in self.select) if sidecar else {}
+
+    def stand_in(self) -> dict[str, Any]:
+        sidecar = self._sidecar()
+        source = sidecar.scenario["channel"] if sidecar else {"model": "trace"}
+        built_in = source["model"] != "trace" and ":" not in source["model"]
+        return source if built_in else super().stand_in()
+
+    def shows(self, slot: int, event: Event) -> bool:
+        sidecar = self._sidecar()
+        shown = [_timed(*timed) for timed in sidecar.timeline()] if sidecar else []
+        return _timed(self.first_slot + slot, event) in shown
+
     def fit(self, world: "World") -> None:
-        reader, cell = TraceReader(self, world.cell), world.cell
+        if sidecar := self._sidecar():
+            self._check_keys(world, sidecar)
+        reader, cell = self._reader_for(world), world.cell
         available = reader.slots - self.first_slot
         if "slots" not in world.model_fields_set:
             world.slots = max(available, 1)
@@ -62,7 +92,50 @@ class Trace(ChannelModel, TraceFile):
             raise InputError(
                 f"channel.path: {self.path} is past the limit of {_MOST_VALUES} values"
             )
-        self._fit_scale(world, self._mean_powers(reader)[: world.ues.count])
+        measured = self._mean_powers(reader)
+        if sidecar:
+            self._check_array(reader, measured, sidecar)
+            if cell.snr_db is not None and self.mean_power is None:
+                self.mean_power = sidecar.unscripted(measured)[: world.ues.count].tolist()
+        else:
+            self._fit_scale(world, measured[: world.ues.count])
+        if cell.snr_db is not None and len(self.mean_power or ()) < world.ues.count:
+            raise InputError(
+                f"channel.mean_power: needs one value for each of {world.ues.count} UEs"
+            )
+
+    def _is_as_exported(self) -> bool:
+        return self.sidecar_path is not None and _beside(self.path) == Path(self.sidecar_path)
+
+    def _reader_for(self, world: "World") -> TraceReader:
+        sidecar = self._sidecar() if self._is_as_exported() and not self.layout else None
+        settings = self.model_copy(update={"axes": sidecar.axes}) if sidecar else self
+        return TraceReader(settings, world.cell)
+
+    def _check_keys(self, world: "World", sidecar: Sidecar) -> None:
+        stored = sidecar.model_dump(include={"axes", "convention", "antenna_order"})
+        stored |= {"reverse": [], "layout": None}
+        wrong = [
+            (f"channel.{key}", getattr(self, key), value)
+            for key, value in stored.items()
+            if self._is_as_exported() and getattr(self, key) not in (None, value)
+        ]
+        if fact := wrong[0] if wrong else sidecar.contradiction(world):
+            key, found, true = fact
+            raise InputError(
+                f"{key}: is {found!r}, but {self.sidecar_path} says that the channel was exported "
+                f"with {true!r}; remove the key"
+            )
+
+    def _check_array(self, reader: TraceReader, measured: Real, sidecar: Sidecar) -> None:
+        same = [reader.slots, reader.ues] == sidecar.shape[:2]
+        if same and sidecar.power and "subband" not in self.select:
+            same = np.allclose(measured, sidecar.power, rtol=1e-3, atol=0)
+        if not same:
+            raise InputError(
+                f"channel.path: {self.path} has changed since it was exported with "
+                f"{self.sidecar_path}; delete that file, and describe the array in the scenario"
+            )
 
     def _fit_scale(self, world: "World", measured: Real) -> None:
         if not measured.all():
@@ -78,8 +151,6 @@ class Trace(ChannelModel, TraceFile):
                 )
         elif self.mean_power is None:
             self.mean_power = measured.tolist()
-        elif len(self.mean_power) < len(measured):
-            raise InputError(f"channel.mean_power: needs one value for each of {len(measured)} UEs")
 
     def _mean_powers(self, reader: TraceReader) -> Real:
         """Each UE's mean power per antenna. Finding it also checks every value of the file."""
@@ -100,10 +171,22 @@ class Trace(ChannelModel, TraceFile):
         return _MEAN_POWERS[key]
 
     def start(self, world: "World", streams: Streams) -> None:
-        self._reader, self._ues = TraceReader(self, world.cell), world.ues.count
+        self._reader, self._ues = self._reader_for(world), world.ues.count
         normalised = world.cell.snr_db is not None and self.mean_power
         self._scale = np.array(normalised or [1.0] * self._ues)[: self._ues, None, None] ** -0.5
 
     def respond(self, slots: Index) -> Complex:
         first = self.first_slot + int(slots[0])
         return self._reader.read(first, first + len(slots))[:, : self._ues] * self._scale
+
+    def present(self, channel: Complex) -> Mask | None:
+        """An export holds zeros where a UE is absent."""
+        return np.asarray(channel.any(axis=(2, 3))) if self.sidecar_path else None
+
+
+def _beside(path: str) -> Path | None:
+    return Path(path).with_suffix(".json") if Path(path).suffix.lower() == ".npy" else None
+
+
+def _timed(slot: int, event: Event) -> dict[str, Any]:
+    return EVENTS.document(event) | {"slot": slot, "time_s": None}
