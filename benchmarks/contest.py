@@ -13,7 +13,9 @@ from matplotlib.figure import Figure
 
 import twin
 from twin import figures
-from twin.analysis.intervals import over_seeds
+from twin.analysis.digest import BINS
+from twin.analysis.intervals import over_blocks, over_seeds, resampling_weights
+from twin.analysis.metrics import METRICS
 from twin.analysis.style import axes, colours, legend
 from twin.analysis.tables import number
 from twin.reproduce import markdown
@@ -44,19 +46,31 @@ def tuned(name, **changes):
     return {"preset": name} | TUNED[name] | changes
 
 
+def resampled(series, metric):
+    """A measure as (seed, resample), where resample 0 is the run itself."""
+    found = []
+    for result in series.results.values():
+        totals = result.digest.totals
+        found.append(METRICS[metric].of(totals.weighted(resampling_weights(len(totals.slots)))))
+    return np.array(found)
+
+
+def ratio(group, policy, baseline, metric):
+    """The mean of the seeds' own ratios, with its interval. One drop is resampled over time."""
+    ratios = np.divide(*(resampled(group.series[name], metric) for name in (policy, baseline)))
+    if group.point.one_drop:
+        return number(ratios[0, 0], 2, over_blocks(ratios[0], BINS))
+    return number(ratios[:, 0].mean(), 2, over_seeds(ratios[:, 0]))
+
+
 def cells(comparison, metric="sum_rate", decimals=2):
     """For each summary row: the measure, its ratio to the baseline's, and the feedback bits."""
-    differences = comparison.differences.query("metric == @metric")
-    for row in comparison.summary.to_dict("records"):
-        own = differences[differences["policy"] == row["policy"]]
-        for key in comparison.groups[0].keys:
-            own = own[own[key] == row[key]]
-        ratio = "1"
-        for paired in own.to_dict("records"):
-            level = row[metric] - paired["difference"]
-            ratio = number(row[metric] / level, 3, (paired["high"] - paired["difference"]) / level)
+    places = [(group, name) for group in comparison.groups for name in group.series]
+    for (group, name), row in zip(places, comparison.summary.to_dict("records"), strict=True):
+        baseline = comparison.baseline
+        times = "1" if name == baseline else ratio(group, name, baseline, metric)
         value = number(row[metric], decimals, row[f"{metric}_high"] - row[metric])
-        yield row, [value, ratio, f"{row['feedback_bits']:.1f}"]
+        yield row, [value, times, f"{row['feedback_bits']:.1f}"]
 
 
 def both_channels(name, policies):
@@ -101,7 +115,7 @@ def rival_on_the_trace():
 
 
 def fairness():
-    fair = {"kind": "proportional-fair", "leakage": 0.05}
+    fair = "proportional-fair"
     policies = {name: tuned(name, scheduler=fair) for name in ("type1-wmmse", RIVAL)}
     policies["adaptive"] = ADAPTIVE | {"scheduler": fair}
     comparisons = both_channels("fair", policies)
@@ -121,11 +135,8 @@ def ablation():
             "estimator": {"kind": "kmmvae", "predict": True},
             "plan": {"aim_period_slots": 0, "turn_polarisation": False},
         },
-        "the codeword as the belief": {
-            "belief": "codeword",
-            "precoder": {"kind": "wmmse", "noise_factor": 5},
-        },
-        "WMMSE on the principal component": {"precoder": {"kind": "wmmse", "noise_factor": 5}},
+        "the codeword as the belief": {"belief": "codeword", "precoder": "wmmse"},
+        "WMMSE on the principal component": {"precoder": "wmmse"},
         "Type II from the UEs in turn": {"plan": {"patience_slots": 0}},
         "Type I from all and Type II in every ninth slot": {
             "plan": {"kind": "periodic", "type2_period_slots": 9}
@@ -232,13 +243,12 @@ def robustness():
     for label, each in runs.items():
         for group in twin.compare(each).groups:
             base, ours = (group.series[name].sum_rates().mean(axis=1) for name in pair["policies"])
-            ratio = number(np.mean(ours / base), 2, over_seeds(ours / base))
             rows.append(
                 [
                     label.format(*group.keys.values()),
                     f"{base.mean():.2f}",
                     f"{ours.mean():.2f}",
-                    ratio,
+                    ratio(group, "adaptive", "type1-wmmse", "sum_rate"),
                     f"{min(ours / base):.2f}",
                 ]
             )

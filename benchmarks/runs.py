@@ -6,13 +6,15 @@ from benchmarks.solver import textbook_s
 
 def rows(scratch):
     run = "run", "paper", "--policy", "online-cvae", "--out", scratch, "--overwrite"
+    # A noise factor makes twin solve for all 10 UEs, as the textbook does, and not only for a few.
+    run += "--set", "policies.online-cvae.precoder.noise_factor=15"
     twin(*run, "--set", "slots=1200")
     wall_s, memory_mb = twin(*run)
     yield Row(
         f"`twin run paper --policy online-cvae`, start-up included; {memory_mb:.0f} MB",
         f"{wall_s / 10:.2f} ms a slot",
-        "the textbook solver alone",
-        textbook_s() / (wall_s / 10_000),
+        "the textbook solver alone, on the same 8 ports",
+        textbook_s(antennas=8) / (wall_s / 10_000),
         "≥ 10",
     )
     yield Row("the same", f"{wall_s:.1f} s", "its 50 s of simulated time", 50 / wall_s, "≥ 3")

@@ -12,15 +12,15 @@ from twin.principal import principal_components
 NOISE = 0.1
 
 
-def problem(seed):
+def problem(seed, antennas=32):
     """The samples, the start, and held-out draws to score on."""
     rng = np.random.default_rng(seed)
-    draws = textbook.uncertain_channels(rng, 2100, 10, 32).astype(np.complex64)
+    draws = textbook.uncertain_channels(rng, 2100, 10, antennas).astype(np.complex64)
     return draws[:100].copy(), start_point(principal_components(draws[:100]), NOISE), draws[100:]
 
 
-def textbook_s():
-    samples, start, _ = problem(7)
+def textbook_s(antennas):
+    samples, start, _ = problem(7, antennas)
     return seconds(lambda: textbook.stochastic_wmmse(samples, NOISE, start), calls=5)
 
 

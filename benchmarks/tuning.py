@@ -10,15 +10,15 @@ import twin
 OUT = Path("results/contest/tuning.csv")
 BUDGET_BITS = 16
 SHARED = {
-    "precoder.noise_factor": [5, 10, 15, 25, 50],
-    "tilt_deg": [4.0, 7.5, 9.0, 12.0],
-    "scheduler": ["all", *({"kind": "max-rate", "max_ues": n, "leakage": 0.0} for n in (3, 4, 6))],
+    "precoder": [{}, *({"noise_factor": factor} for factor in (5, 15, 50))],
+    "tilt_deg": [4.0, 7.5, 12.0, 16.0],
+    "scheduler": ["all", *({"kind": "max-rate", "max_ues": count} for count in (2, 3, 4))],
     "plan.type1_period_slots": [1, 2],
 }
 OWN = {
     "type1-wmmse": {"precoder.iterations": [10, 30, 100]},
-    "type1-stochastic": {"belief.spread": [0.03, 0.1, 0.3, 1.0]},
-    "offline-cvae": {"belief.kl_weight": [0.0003, 0.003, 0.03]},
+    "type1-stochastic": {"belief.spread": [0, 0.03, 0.1, 0.3, 1.0]},
+    "offline-cvae": {"belief.kl_weight": [0.0003, 0.003, 0.03, 0.3]},
     "online-cvae": {
         "belief.kl_weight": [0.0003, 0.003, 0.03],
         "plan.type2_period_slots": [9, 10, 30],

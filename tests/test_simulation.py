@@ -143,7 +143,7 @@ def test_periods_and_delay_set_the_age_and_the_bits(simulate):
 
 
 def test_lost_reports_are_charged_and_age_the_belief(simulate):
-    slots = simulate({"slots": 1000, "feedback.loss": 0.3}).slots
+    slots = simulate({"slots": 1000, "feedback": {"loss": 0.3, "level_period_slots": 0}}).slots
     assert (slots["feedback_bits"] == 10).all()
     assert (slots["csi_age_slots"] > 1).mean() == pytest.approx(0.3, abs=0.03)
 
@@ -247,7 +247,7 @@ def test_a_model_serves_only_once_its_training_time_has_passed(simulate):
 
 def test_type2_in_the_first_rounds_only_gives_one_job(simulate):
     plan = {"type2_period_slots": 0, "type2_first_slots": 15}
-    run = simulate({"policies": {"p": TINY_ONLINE | {"plan": plan}}})
+    run = simulate({"policies": {"p": TINY_ONLINE | {"plan": plan}}, "cell.snr_db": 0})
     assert run.training[["slot", "labels"]].to_numpy().tolist() == [[20, 15]] * 4
     bits = by_ue(run.slots, "feedback_bits")
     assert bits[:15].min() > 40 and (bits[15:] == 10).all()
