@@ -83,6 +83,14 @@ def test_derived_values_are_shown_and_a_copied_policy_follows_the_world_too():
     assert (belief["width"], belief["simulator"]["channel"]["model"]) == (8, "umi")
 
 
+def test_a_released_scenario_keeps_its_chosen_values_in_its_own_folder(tmp_path):
+    path = shutil.copytree(RELEASED, tmp_path / "old") / "scenario.toml"
+    chosen = {"policies.offline.belief.simulator.ues.speed_kmh": 3}
+    path.write_text(tomli_w.dumps(edited(tomllib.loads(path.read_text()), chosen)))
+    simulator = meaning(path)[0]["policies"]["offline"]["belief"]["simulator"]
+    assert simulator["ues"]["speed_kmh"] == 3
+
+
 def test_a_released_scenario_follows_overrides():
     (scenario,) = meaning(RELEASED / "scenario.toml", {"channel.model": "umi"})
     simulator = scenario["policies"]["offline"]["belief"]["simulator"]
@@ -93,6 +101,10 @@ def test_a_released_scenario_follows_overrides():
     ("edits", "stale"),
     [
         ({"channel.model": "umi"}, r"cell\.height_m, cell\.tilt_deg, .*belief\.simulator: "),
+        (
+            {"policies.offline.belief.points": 9000},
+            r"toml: policies\.offline\..*simulator\.slots: ",
+        ),
         ({"ues.speed_kmh": 3}, r"toml: policies\.offline\.belief\.simulator: "),
         (
             {"channel": {"model": "trace", "path": "../a.npy", "mean_power": [1e3, 1e3]}},

@@ -45,28 +45,36 @@ def thawed(tables: dict[str, Any], folder: Path, overridden: list[Key]) -> dict[
     One that it would now derive differently was chosen, or is left over from before an edit. That
     is settled only if the run's manifest lies beside the file and shows the world to be unedited.
     """
-    unedited, doubts = _is_its_runs_world(tables, folder), []
-    values = _values(tables)
+    unedited, values = _is_its_runs_world(tables, folder), _values(tables)
     in_the_world = _FROM_THE_WORLD + _FROM_A_TRACE * (("channel", "path") in values)
     in_the_world += ["cell.subbands"] * (("cell", "subband_prbs") in values)
-    for names in in_the_world, _FROM_THE_CELL:
-        suspects = [key for key in values if any(is_under(key, name) for name in names)]
-        suspects = [key for key in suspects if key[:2] + key[3:] != ("ues", "groups", "count")]
-        derived = _derived(_without(tables, suspects))
-        same = [key for key in suspects if derived.get(key) == values[key]]
-        if _derived(_without(tables, same)) != _derived(tables):
-            same = []
-        doubts += [key for key in suspects if key not in same and _may_be_derived(key, values[key])]
-        tables = _without(tables, same)
-    doubts = [key for key in doubts if not any(overlap(key, other) for other in overridden)]
-    if doubts and not unedited:
-        named = dict.fromkeys(dotted(key[:4]) for key in doubts)
+    tables, doubts = _thaw(tables, in_the_world)
+    tables, more = _thaw(tables, _FROM_THE_CELL)
+    doubts = [] if unedited else doubts + more
+    # The length of a random drop follows from its part's own keys, which the manifest cannot clear.
+    tables, lengths = _thaw(tables, ["policies.*.*.simulator.slots"])
+    doubts += [key for key in lengths if (*key[:4], "channel", "path") not in values]
+    if doubts := [key for key in doubts if not any(overlap(key, other) for other in overridden)]:
+        named = dict.fromkeys(dotted(key if key in lengths else key[:4]) for key in doubts)
         raise InputError(
             f"{', '.join(named)}: an earlier twin wrote this file, and did not mark which values "
             "it had derived; these do not follow from the other keys. Delete each one that you "
             f'did not choose. To keep the rest, put {FILLED_IN} = "" on the first line'
         )
     return tables
+
+
+def _thaw(tables: dict[str, Any], patterns: list[str]) -> tuple[dict[str, Any], list[Key]]:
+    """The tables without those of some keys that follow from the others, and the doubtful rest."""
+    values = _values(tables)
+    suspects = [key for key in values if any(is_under(key, pattern) for pattern in patterns)]
+    suspects = [key for key in suspects if key[:2] + key[3:] != ("ues", "groups", "count")]
+    derived = _derived(_without(tables, suspects))
+    same = [key for key in suspects if derived.get(key) == values[key]]
+    if _derived(_without(tables, same)) != _derived(tables):
+        same = []
+    doubts = [key for key in suspects if key not in same and _may_be_derived(key, values[key])]
+    return _without(tables, same), doubts
 
 
 def _may_be_derived(key: Key, value: Any) -> bool:
