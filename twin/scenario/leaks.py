@@ -16,17 +16,18 @@ def origin(world: World, seed: int) -> dict[str, Any]:
     return Origin(world, seed)
 
 
-def check_leaks(scenarios: Sequence[Scenario], seeds: Sequence[int]) -> None:
-    """Raise `InputError` if a policy of a fitted scenario would have seen the future."""
-    cleared = set()
-    for scenario in scenarios:
-        world = scenario.world()
-        scored = seeds if world.channel.random else seeds[:1]
-        for (key, stretch), seed in product(_learned(scenario), scored):
-            case = digest(world.document()), seed, stretch
-            if case not in cleared and stretch.is_in(world, seed):
-                raise InputError(f"{key}: {_cause(key, world, seed, stretch)}")
-            cleared.add(case)
+def check_leaks(scenario: Scenario, seeds: Sequence[int], cleared: set[Any] | None = None) -> None:
+    """Raise `InputError` if a policy of a fitted scenario would have seen the future.
+
+    The points of a sweep may share `cleared`, so that no comparison is made twice.
+    """
+    world, cleared = scenario.world(), set() if cleared is None else cleared
+    scored = seeds if world.channel.random else seeds[:1]
+    for (key, stretch), seed in product(_learned(scenario), scored):
+        case = digest(world.document()), seed, stretch
+        if case not in cleared and stretch.is_in(world, seed):
+            raise InputError(f"{key}: {_cause(key, world, seed, stretch)}")
+        cleared.add(case)
 
 
 def _learned(scenario: Scenario) -> Iterator[tuple[str, Stretch]]:

@@ -58,7 +58,9 @@ class Study:
             all_seeds = listed or list(range(first.seed, first.seed + first.seeds))
             scenarios = [point.scenario for point in points]
             check_used([*document.overrides_in_force(), *axes.items()], scenarios)
-            check_leaks(scenarios, all_seeds)
+            cleared: set[Any] = set()
+            for scenario in scenarios:
+                check_leaks(scenario, all_seeds, cleared)
         sweep = {dotted(key): values for key, values in axes.items()} | (
             {"seeds": listed} if listed else {}
         )
