@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench docs
+.PHONY: demo test lint bench docs lowest
 
 demo: .venv/installed
 	$(BIN)/twin run quickstart --out results/quickstart --update
@@ -21,6 +21,16 @@ bench: .venv/installed-dev
 docs: .venv/installed
 	$(BIN)/twin schema > docs/scenario.schema.json
 	$(BIN)/twin schema --markdown > docs/reference.md
+
+# The quickstart with every dependency at the lowest version that pyproject.toml allows.
+LOWEST ?= .venv/lowest
+lowest:
+	test -x $(LOWEST)/bin/python || $(PYTHON) -m venv $(LOWEST)
+	sed -n '/^dependencies/,/^]/s/^ *"\(.*\)>=\([^",]*\).*/\1==\2/p' pyproject.toml > $(LOWEST)/pins.txt
+	$(LOWEST)/bin/python -m pip install --quiet --requirement $(LOWEST)/pins.txt .
+	rm -rf $(LOWEST)/run
+	TWIN_CACHE_DIR=$(LOWEST)/run/cache $(LOWEST)/bin/twin run quickstart --out $(LOWEST)/run/out
+	$(LOWEST)/bin/twin report $(LOWEST)/run/out
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -10,11 +10,14 @@ import struct
 import subprocess
 import sys
 import zipfile
+from contextlib import suppress
+from functools import partial
 from itertools import count
 from pathlib import Path
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 import tomli_w
 from scipy.io import savemat
@@ -27,6 +30,8 @@ from tests.test_folders import stamps, wait_for
 from twin import InputError, RunError
 from twin.errors import WriteError
 from twin.logs import writer
+from twin.logs.folder import RunFolder
+from twin.sim.runner import execute
 
 LEARNERS = {"slots": 30, "policies": {"offline": TINY_OFFLINE, "online": TINY_ONLINE}}
 
@@ -36,12 +41,7 @@ def test_a_disk_that_fills_at_any_write_loses_nothing(tmp_path, monkeypatch):
     clean, fsync = tables(simulate_into("clean", LEARNERS).path), os.fsync
     for allowed in count():
         out, writes = tmp_path / f"out{allowed}", count()
-
-        def fill_up(file, writes=writes, allowed=allowed):
-            if next(writes) >= allowed:
-                raise OSError(errno.ENOSPC, "full")
-
-        monkeypatch.setattr(os, "fsync", fill_up)
+        monkeypatch.setattr(os, "fsync", partial(fill_up, writes, allowed))
         try:
             simulate_into(out, LEARNERS)
             break
@@ -109,13 +109,38 @@ def test_running_again_redoes_only_the_unit_with_a_damaged_part(damage):
     check_resumed(simulate_into("out", {"seeds": 2}).path, clean, kept)
 
 
-def test_an_interrupted_overwrite_does_not_bring_the_old_rows_back(monkeypatch):
+def test_an_interrupted_overwrite_keeps_the_old_rows_until_it_is_resumed(monkeypatch):
     before = stamps(simulate_into("out").path)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Path, "unlink", lambda path, missing_ok=False: missing_ok or interrupt())
+        patch.setattr(writer.UnitLog, "close", lambda log, slots: interrupt())
         twin.run(SMALL, "out", overwrite=True)
     assert stamps(Path("out")) == before and not twin.load("out").finished
     assert not before.items() & stamps(simulate_into("out").path).items()
+
+
+def test_a_disk_that_fills_at_any_write_of_an_update_never_mixes_old_and_new(tmp_path, monkeypatch):
+    monkeypatch.setattr(writer, "part_slots", lambda ues: 30)
+    change, fsync = {"policies.type1-wmmse.precoder": "rzf"}, os.fsync
+    old, new = simulate_into("old").slots, tables(simulate_into("new", change).path)
+    study = twin.check(SMALL, change)
+    for allowed in count():
+        out, writes = shutil.copytree("old", tmp_path / f"out{allowed}"), count()
+        monkeypatch.setattr(os, "fsync", partial(fill_up, writes, allowed))
+        with suppress(WriteError):
+            execute(study, RunFolder(out), update=True)
+            break
+        monkeypatch.setattr(os, "fsync", fsync)
+        if twin.load(out).manifest.units[0].finished:
+            slots = pd.read_parquet(out / "slots")
+            assert slots.equals(old) or slots.equals(new[0]["slots"])
+        execute(study, RunFolder(out), update=True)
+        check_resumed(out, new, {})
+    assert allowed > 5
+
+
+def fill_up(writes, allowed, file):
+    if next(writes) >= allowed:
+        raise OSError(errno.ENOSPC, "full")
 
 
 def interrupt():

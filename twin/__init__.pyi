@@ -12,6 +12,7 @@ from .analysis import report as report
 from .api.exporting import dataset as dataset
 from .api.exporting import export_channel as export_channel
 from .api.running import check as check
+from .api.running import remove as remove
 from .api.running import run as run
 from .api.running import sweep as sweep
 from .channel.models import ChannelModel as ChannelModel

@@ -1,17 +1,15 @@
 """Settings with behaviour, and how a scenario chooses one by name."""
 
-import importlib
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
-from types import CodeType, FunctionType
 from typing import Any, ClassVar
 
 from pydantic_core import core_schema
 
 from twin.errors import suggest
-from twin.files import digest, file_hash
+from twin.provenance import plug_ins
+from twin.provenance.imports import Imports
 from twin.provenance.own import own_code_hash as own_code_hash
 from twin.settings import KeyProblem, Settings
 
@@ -33,29 +31,7 @@ class Part(Settings):
 
     def code_hash(self) -> str | None:
         """For a plug-in, a hash of its code, so that results of an edited one are never reused."""
-        own = [cls for cls in type(self).__mro__ if issubclass(cls, Part)]
-        own = [cls for cls in own if cls.__module__.partition(".")[0] != "twin"]
-        return digest([_code_of(cls) for cls in own]) if own else None
-
-
-def _code_of(cls: type) -> Any:
-    """A module's file; for a class from a script or notebook, which hold much else, its methods."""
-    path = getattr(sys.modules.get(cls.__module__), "__file__", None)
-    if path and cls.__module__ != "__main__":
-        return file_hash(Path(path))
-    return [_instructions(f.__code__) for f in vars(cls).values() if isinstance(f, FunctionType)]
-
-
-def _instructions(code: CodeType) -> Any:
-    constants = [
-        _instructions(c)
-        if isinstance(c, CodeType)
-        else sorted(repr(c))
-        if isinstance(c, frozenset)
-        else repr(c)
-        for c in code.co_consts
-    ]
-    return [code.co_code.hex(), code.co_names, constants]
+        return plug_ins.code_hash(self)
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,13 +100,14 @@ class OneOf:
 
 
 def _import_class(name: str, key: str) -> Any:
-    module, _, attribute = name.strip().partition(":")
     try:
-        return getattr(importlib.import_module(module), attribute)
+        return Imports.current.load(name)
     except Exception as error:  # importing runs the user's code, which may raise anything
         raise KeyProblem(key, f"cannot load {name!r}: {type(error).__name__}: {error}") from None
 
 
 def look_in(folders: list[str]) -> None:
-    """Let the plug-in modules of the scenario that is about to be read be found in its folders."""
+    """Have the scenario that is about to be read import its plug-ins afresh, from its folders."""
+    Imports.current = Imports(folders)
+    # For what a plug-in imports while its settings are checked:
     sys.path.extend(folder for folder in folders if folder not in sys.path)

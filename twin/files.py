@@ -3,7 +3,9 @@
 import hashlib
 import json
 import os
+import re
 import shutil
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from twin.errors import InputError, WriteError
+
+DRAFT = re.compile(r"\.draft-[0-9a-f]{32}.*")
+_COARSEST_FILE_CLOCK_S = 2
 
 
 @contextmanager
@@ -72,19 +77,22 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=repr).encode()).hexdigest()[:16]
 
 
-def file_stamp(path: Path) -> tuple[int, int]:
+def file_stamp(path: Path) -> tuple[int, ...]:
     """What changes when a file does: the key for caching anything read from it."""
     status = path.stat()
-    return status.st_size, status.st_ctime_ns
+    # On Windows st_ctime is the time of creation, and elsewhere a copy may keep its st_mtime.
+    return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
 
 
 def file_hash(path: Path) -> str:
-    """The SHA-256 of a file."""
-    return _file_hash(path, file_stamp(path))
+    """The SHA-256 of a file. One that was just written may change again under the same stamp."""
+    stamp = file_stamp(path)
+    settled = abs(time.time() - stamp[0] / 1e9) > _COARSEST_FILE_CLOCK_S
+    return (_file_hash if settled else _file_hash.__wrapped__)(path.absolute(), stamp)
 
 
-@lru_cache(maxsize=256)
-def _file_hash(path: Path, _stamp: tuple[int, int]) -> str:
+@lru_cache(maxsize=1024)
+def _file_hash(path: Path, _stamp: tuple[int, ...]) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,15 @@ class Result:
     def training(self) -> list[dict[str, Any]]:
         return self.rows("training")
 
+    def shares_code_with(self, other: "Result") -> bool:
+        """Whether the same twin made both, and no file that both read was changed in between."""
+        mine, theirs = (
+            {(Path(path).name, content) for path, content in result.record.reads.items()}
+            for result in (self, other)
+        )
+        changed = {name for name, _ in mine - theirs} & {name for name, _ in theirs - mine}
+        return self.record.code == other.record.code and not changed
+
     def rows(self, dataset: str) -> list[dict[str, Any]]:
         """Its rows of one of the small datasets."""
         return [row for path in self.parts[dataset] for row in read_columns(path, None).to_pylist()]
@@ -48,6 +58,16 @@ class Series:
         """(seed, slot): the cell's goodput over a coded link, and else its Shannon sum rate."""
         digests = [self.results[seed].digest for seed in seeds or self.results]
         return np.stack([d.sum_rate if d.goodput is None else d.goodput for d in digests])
+
+    def takes(self, result: Result) -> bool:
+        """Whether a unit is known to be another seed of this very policy."""
+        first, record = next(iter(self.results.values()), result), result.record
+        known = (
+            first.run is result.run
+            or not record.code
+            or (record.reusable and first.record.reusable)
+        )
+        return known and first.record.settings == record.settings and first.shares_code_with(result)
 
     def shared_seeds(self, other: "Series") -> list[int]:
         return [seed for seed in self.results if seed in other.results]
@@ -67,6 +87,11 @@ class Group:
         return ", ".join(f"{key} = {value}" for key, value in self.keys.items())
 
     @property
+    def mixes_code(self) -> bool:
+        first, *others = (r for series in self.series.values() for r in series.results.values())
+        return not all(map(first.shares_code_with, others))
+
+    @property
     def measure(self) -> str:
         """The name of the measure that `Series.sum_rates` follows over time."""
         return "goodput_mbps" if self.point.coded else "sum_rate"
@@ -77,7 +102,7 @@ class Group:
 
 
 def collect(runs: Sequence[Run]) -> list[Group]:
-    """Read the runs once. A policy whose settings differ between runs gets its run's name too."""
+    """Read the runs once. A policy whose settings, code or data differ gets its run's name too."""
     runs = list({run.path: run for run in runs}.values())
     names = Counter(run.path.name for run in runs)
     groups: dict[Any, Group] = {}
@@ -95,12 +120,9 @@ def collect(runs: Sequence[Run]) -> list[Group]:
             world = point.world, tuple(point.values.items())
             group = groups.setdefault(world, Group(point, dict(point.values)))
             first_run.setdefault(world, run_name)
-            name, known = record.policy, group.series.get(record.policy)
-            if known and next(iter(known.results.values())).record.settings != record.settings:
-                name = f"{name} ({run_name})"
-            series = group.series.setdefault(name, Series(name, record.belief))
             own_parts = {dataset: found[record.id] for dataset, found in parts.items()}
-            series.results.setdefault(record.seed, Result(run, record, own_parts))
+            result = Result(run, record, own_parts)
+            _series_for(result, group, run_name).results.setdefault(record.seed, result)
     if not groups:
         raise InputError(
             f"no unit of {', '.join(str(run.path) for run in runs)} has finished; run it again "
@@ -111,6 +133,14 @@ def collect(runs: Sequence[Run]) -> list[Group]:
             group.keys = {"run": first_run[world]} | group.keys
     _digest_all(list(groups.values()))
     return list(groups.values())
+
+
+def _series_for(result: Result, group: Group, run_name: str) -> Series:
+    policy = result.record.policy
+    later = (f"{policy} ({run_name}, {number})" for number in count(2))
+    names = chain([policy, f"{policy} ({run_name})"], later)
+    candidates = (group.series.setdefault(n, Series(n, result.record.belief)) for n in names)
+    return next(series for series in candidates if series.takes(result))
 
 
 def _digest_all(groups: list[Group]) -> None:

@@ -98,6 +98,16 @@ class Comparison:
                     f"{run.path.name} is unfinished: {missing} of {len(run.manifest.units)} "
                     "units are left out."
                 )
+            if outdated := sum(bool(unit.successor) for unit in run.manifest.units):
+                notes.append(
+                    f"{run.path.name} is unfinished: {outdated} of {len(run.manifest.units)} "
+                    "units are from before a change, and are still to be redone."
+                )
+        if any(group.mixes_code for group in self.groups):
+            notes.append(
+                "These results come from different code or data: twin, a library, or a file that "
+                "a plug-in reads. That may be the cause of a difference between them."
+            )
         if "run" in self.groups[0].keys:
             notes.append(
                 "The runs were made in different worlds. Policies are paired only within a world."

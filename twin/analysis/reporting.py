@@ -9,6 +9,7 @@ import jinja2
 import numpy as np
 from matplotlib.axes import Axes
 
+from twin import outputs
 from twin.analysis import tables
 from twin.analysis.collect import Group
 from twin.analysis.comparison import Comparison, Runs, compare
@@ -16,7 +17,7 @@ from twin.analysis.figures import every_figure
 from twin.analysis.style import colours
 from twin.analysis.verdict import verdict
 from twin.errors import InputError
-from twin.files import replacing
+from twin.files import user_path
 
 _REPLAY_UES = 40
 _REPLAY_POLICIES = 12
@@ -35,16 +36,24 @@ _CAPTIONS = {
 
 
 def report(
-    run: Runs, out: str | Path | None = None, *, baseline: str | None = None, point: int = 0
+    run: Runs,
+    out: str | Path | None = None,
+    *,
+    baseline: str | None = None,
+    point: int = 0,
+    overwrite: bool = False,
 ) -> Path:
     """Write the page, by default as report.html in the run folder, and return its path.
 
     Of a sweep, the tables and sweep curves cover every point, and the other figures the one chosen.
+    Only an earlier, unedited report is replaced, unless `overwrite` is set.
     """
     comparison = compare(run, baseline=baseline)
     if not 0 <= point < len(comparison.groups):
         raise InputError(f"there is no point {point}; they are 0 to {len(comparison.groups) - 1}")
     (opened,), group = comparison.runs, comparison.groups[point]
+    path = user_path(out) if out else opened.folder.report
+    outputs.check_replaceable(path, "report", overwrite)
     figures = [
         {"caption": _CAPTIONS[name.rstrip("-0123456789")], "image": _image(draw())}
         for name, draw in every_figure(comparison, point)
@@ -62,9 +71,7 @@ def report(
         point=group.label,
         replay=_replay(comparison, group),
     )
-    path = Path(out) if out else opened.folder.report
-    with replacing(path) as draft:
-        draft.write_text(page, "utf-8")
+    outputs.write_text(path, "report", page)
     return path
 
 

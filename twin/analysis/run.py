@@ -19,7 +19,7 @@ class Run:
         self.manifest = self.folder.manifest()
 
     def __repr__(self) -> str:
-        done = sum(unit.finished for unit in self.manifest.units)
+        done = sum(unit.finished and not unit.successor for unit in self.manifest.units)
         return f"Run({str(self.path)!r}, {done} of {len(self.manifest.units)} units finished)"
 
     def __fspath__(self) -> str:
@@ -57,7 +57,7 @@ class Run:
     def _read(self, dataset: str) -> pd.DataFrame:
         if not self.finished:
             warnings.warn(f"{self!r} is partial, and so are its {dataset}", stacklevel=4)
-        return pd.read_parquet(self.path / dataset)
+        return pd.read_parquet(self.folder.files(dataset))
 
     def summary(self) -> pd.DataFrame:
         """A row for each policy (and swept point), over the finished units."""

@@ -1,9 +1,11 @@
 """Running scenarios and sweeps."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from twin import outputs
 from twin.errors import InputError, RunError
 from twin.scenario.loading import Document, Source
 from twin.scenario.study import Study
@@ -57,6 +59,23 @@ def sweep(
     return _checked(carry_out(study, out, jobs, overwrite, update, cluster)[0])
 
 
+def remove(
+    run: "str | Path | Run",
+    *,
+    policies: Sequence[str] = (),
+    seeds: Sequence[int] = (),
+    at: Mapping[str, Any] | None = None,
+) -> int:
+    """Delete a run folder's units that match all that is named, and return how many there were.
+
+    `at` maps swept keys to one value each.
+    """
+    from twin.logs.folder import RunFolder
+    from twin.sim import contents
+
+    return contents.remove(RunFolder(os.fspath(run)), policies, seeds, at or {})
+
+
 def carry_out(
     study: Study,
     out: str | Path | None,
@@ -82,7 +101,8 @@ def carry_out(
         return opened, None
     comparison = compare(opened)
     _, draw = next(figures.every_figure(comparison))
-    figures.save(draw(), folder.figure)
+    with outputs.publishing(folder.figure, "run") as draft:
+        figures.save(draw(), draft)
     return opened, comparison
 
 

@@ -1,5 +1,6 @@
 """The `twin` command. Each subcommand imports what it needs, so that help and checks are quick."""
 
+import io
 import signal
 import sys
 from pathlib import Path
@@ -36,6 +37,9 @@ Policies = Annotated[
 Seeds = Annotated[int | None, Option(min=1, help="How many consecutive seeds to run.")]
 Jobs = Annotated[int | None, Option(min=1, help="Worker processes. Default: one for each core.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is there.")]
+Redo = Annotated[
+    bool, Option("--overwrite", help="Redo the units of this call, even if they are finished.")
+]
 Update = Annotated[
     bool,
     Option("--update", help="Redo the units that a change of scenario affects, and keep the rest."),
@@ -62,7 +66,7 @@ def run(
     policy: Policies = None,
     seeds: Seeds = None,
     jobs: Jobs = None,
-    overwrite: Overwrite = False,
+    overwrite: Redo = False,
     update: Update = False,
 ) -> None:
     """Run a scenario, or resume it, and compare its policies."""
@@ -90,7 +94,7 @@ def sweep(
     cluster: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run on this dask scheduler's workers.")
     ] = None,
-    overwrite: Overwrite = False,
+    overwrite: Redo = False,
     update: Update = False,
 ) -> None:
     """Run every combination in a scenario's [sweep] table, or resume them."""
@@ -100,6 +104,25 @@ def sweep(
 
     study = Study.of(Document.read(scenario, _overrides(sets)), policy or (), seeds, swept=True)
     run_and_show(study, out, jobs, overwrite, update, cluster)
+
+
+@app.command()
+def remove(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A run folder.")],
+    policy: Annotated[list[str] | None, Option(metavar="NAME", help="Only this policy.")] = None,
+    seed: Annotated[list[int] | None, Option(metavar="N", help="Only this seed.")] = None,
+    at: Annotated[
+        list[str] | None, Option(metavar="KEY=VALUE", help="Only at this value of a swept key.")
+    ] = None,
+) -> None:
+    """Delete the results of some policies, seeds or swept values from a run folder."""
+    from twin.api import running
+
+    values = _overrides(at)
+    if len(values) < len(at or ()):
+        raise InputError("--at: give each key one value, and run the command once for each")
+    count = running.remove(folder, policies=policy or (), seeds=seed or (), at=values)
+    print(f"Removed {count} of the units of {folder}")
 
 
 @app.command()
@@ -204,10 +227,10 @@ def compare(
     ] = None,
     figure_format: Annotated[str, Option(metavar="png|svg|pdf", help="Of those figures.")] = "png",
     point: PointNumber = 0,
+    overwrite: Overwrite = False,
 ) -> None:
     """Compare policies, with intervals, over one run or several."""
-    from twin import analysis
-    from twin.files import replacing
+    from twin import analysis, outputs
 
     if figure_format.lower() not in (formats := ["png", "svg", "pdf"]):
         raise InputError(
@@ -219,16 +242,25 @@ def compare(
     )
     style = (style or by_ending).lower()
     text = comparison.export(style, table and table.lower())
+    drawings = (
+        {
+            figures / f"{name}.{figure_format.lower()}": draw
+            for name, draw in analysis.figures.every_figure(comparison, point)
+        }
+        if figures
+        else {}
+    )
+    for path in filter(None, [out, *drawings]):
+        outputs.check_replaceable(path, "compare", overwrite)
     if out:
-        with replacing(out) as draft:
-            draft.write_text(text, "utf-8")
+        outputs.write_text(out, "compare", text)
     else:
         print(text, end="")
     if style == "csv":
         print(*comparison.notes, sep="\n", file=sys.stderr)
-    if figures:
-        for name, draw in analysis.figures.every_figure(comparison, point):
-            analysis.figures.save(draw(), figures / f"{name}.{figure_format.lower()}")
+    for path, draw in drawings.items():
+        with outputs.publishing(path, "compare") as draft:
+            analysis.figures.save(draw(), draft)
 
 
 @app.command()
@@ -239,11 +271,13 @@ def report(
     ] = None,
     baseline: Baseline = None,
     point: PointNumber = 0,
+    overwrite: Overwrite = False,
 ) -> None:
     """Write one self-contained HTML page about a run."""
     from twin import analysis
 
-    print(f"Wrote {analysis.report(folder, out, baseline=baseline, point=point)}")
+    path = analysis.report(folder, out, baseline=baseline, point=point, overwrite=overwrite)
+    print(f"Wrote {path}")
 
 
 reproduce = typer.Typer(
@@ -277,11 +311,12 @@ def beamforming(
     ] = None,
     jobs: Jobs = None,
     device: Device = "cpu",
+    overwrite: Overwrite = False,
 ) -> None:
     """Li et al.: offline and online CVAEs for robust beamforming."""
     from twin.reproduce import commands
 
-    print(commands.beamforming(out, quick, seeds, trace, _overrides(sets), jobs, device))
+    print(commands.beamforming(out, quick, seeds, trace, _overrides(sets), jobs, device, overwrite))
 
 
 @reproduce.command()
@@ -293,11 +328,12 @@ def estimation(
     ] = False,
     jobs: Jobs = None,
     device: Device = "cpu",
+    overwrite: Overwrite = False,
 ) -> None:
     """Böck et al.: the k-MemoryMarkovVAE channel estimator."""
     from twin.reproduce import commands
 
-    print(commands.estimation(out, quick, full, jobs, device))
+    print(commands.estimation(out, quick, full, jobs, device, overwrite))
 
 
 @app.command()
@@ -314,6 +350,9 @@ def main() -> None:
     """Exit 2 for bad input, and 1 for a failure while working."""
     # A job scheduler's SIGTERM then removes drafts and saves the manifest, as Ctrl-C does.
     signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # files get UTF-8, and a console what it can show
+        encoding = None if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     try:
         app()
     except (InputError, PartError, OSError) as error:

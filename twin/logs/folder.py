@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
+import shutil
 import tomllib
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,23 +17,36 @@ import tomli_w
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
+from twin import outputs
 from twin.errors import InputError
-from twin.files import replacing, user_path
-from twin.logs.manifest import FORMAT_VERSION, Manifest
+from twin.files import DRAFT, replacing, user_path, writing
+from twin.logs.manifest import FORMAT_VERSION, Manifest, UnitRecord
 from twin.logs.schema import DATASETS
 
 _EMPTY = "00000-empty.parquet"
+_PART = re.compile(r"(.+)-\d{6}\.parquet")
 
 
 class RunFolder:
-    """Every file is written under a hidden name and renamed into place."""
+    """Every file is written under a hidden name and renamed into place.
+
+    Twin's own files are those of the manifest's units, and the outputs that it has recorded.
+    All others are the user's, and are never read, replaced or deleted.
+    """
 
     def __init__(self, path: str | Path) -> None:
         self.path = user_path(path).absolute()
         self.models = self.path / "models"
-        self.figure = self.path / "rate.png"
-        self.report = self.path / "report.html"
         self._manifest, self._scenario = self.path / "manifest.json", self.path / "scenario.toml"
+        self._staging = self.path / ".twin-staging"
+
+    @property
+    def figure(self) -> Path:
+        return outputs.free_name(self.path / "rate.png", "run")
+
+    @property
+    def report(self) -> Path:
+        return outputs.free_name(self.path / "report.html", "report")
 
     def exists(self) -> bool:
         return self._manifest.is_file()
@@ -50,19 +65,43 @@ class RunFolder:
             raise InputError(f"{self._manifest} is damaged, or was not written by twin") from None
 
     def save_manifest(self, manifest: Manifest) -> None:
-        manifest.finished = all(unit.finished for unit in manifest.units)
+        manifest.finished = all(unit.finished and not unit.successor for unit in manifest.units)
         with replacing(self._manifest) as draft:
             draft.write_text(json.dumps(manifest.model_dump(), indent=1), "utf-8")
 
     def scenario_text(self) -> str:
-        return self._scenario.read_text("utf-8") if self._scenario.is_file() else ""
+        if recorded := self.manifest().scenario:
+            return recorded
+        return self._scenario.read_text("utf-8", "replace") if self._scenario.is_file() else ""
 
     def scenario(self) -> dict[str, Any]:
-        return tomllib.loads(self.scenario_text())
+        try:
+            return tomllib.loads(self.scenario_text())
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"{self._scenario} is not valid TOML: {error}") from None
 
-    def save_scenario(self, tables: dict[str, Any]) -> None:
-        with replacing(self._scenario) as draft:
-            draft.write_text(tomli_w.dumps(tables), "utf-8")
+    def adopt_early_scenario(self) -> None:
+        """Early folders record no outputs, but an edited scenario is newer than the manifest."""
+        if self._scenario.is_file() and not self.manifest().scenario:
+            older = self._scenario.stat().st_mtime_ns <= self._manifest.stat().st_mtime_ns
+            if older and self.scenario_text() == tomli_w.dumps(self.scenario()):
+                outputs.record(self._scenario, "run", self._scenario)
+
+    def save_scenario(self, manifest: Manifest, tables: dict[str, Any]) -> None:
+        """Save the manifest with this scenario, and its file unless that says the same."""
+        before, manifest.scenario = manifest.scenario, tomli_w.dumps(tables)
+        self.save_manifest(manifest)
+        with suppress(OSError, ValueError):
+            if tomllib.loads(self._scenario.read_text("utf-8")) == tables:
+                return
+        path = outputs.free_name(self._scenario, "run")
+        if path.exists() or path == self._scenario or before != manifest.scenario:
+            outputs.write_text(path, "run", manifest.scenario)
+
+    def discard_drawings(self) -> None:
+        """Delete twin's own figure and report, which no longer show what the folder holds."""
+        self.figure.unlink(missing_ok=True)
+        self.report.unlink(missing_ok=True)
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -79,9 +118,28 @@ class RunFolder:
         with lock:
             yield
 
-    def lay_out(self, schemas: dict[str, pa.Schema]) -> None:
-        """Give each dataset a file without rows, so that it loads even if it stays empty."""
+    def layout(self) -> dict[str, pa.Schema]:
+        """The schemas that `lay_out` last gave."""
+        found = {}
+        for dataset in DATASETS:
+            with suppress(OSError, pa.ArrowException):
+                found[dataset] = pq.read_schema(self.path / dataset / _EMPTY)
+        return found
+
+    def lay_out(self, schemas: dict[str, pa.Schema], units: Iterable[UnitRecord]) -> None:
+        """Give these units' files one schema, with nulls in the columns that they lacked.
+
+        Each dataset also gets a file without rows, so that it loads even if it stays empty.
+        """
+        before, ids = self.layout(), [unit.id for unit in units]
         for dataset, schema in schemas.items():
+            if dataset in before and before[dataset].equals(schema):
+                continue
+            parts = self.parts(dataset)
+            for path in (path for unit_id in ids for path in parts[unit_id]):
+                with suppress(pa.ArrowInvalid):  # a damaged part is named when it is read
+                    if not pq.read_schema(path).equals(schema):
+                        self._write(path, pq.read_table(path, schema=schema))
             self._write(self.path / dataset / _EMPTY, schema.empty_table())
 
     def write_part(self, dataset: str, unit_id: str, number: int, table: pa.Table) -> None:
@@ -97,9 +155,15 @@ class RunFolder:
         """Each unit's part files, in order of time."""
         folder, found = self.path / dataset, defaultdict(list)
         for name in sorted(os.listdir(folder)) if folder.is_dir() else ():  # noqa: PTH208
-            if name.endswith(".parquet") and name != _EMPTY and not name.startswith("."):
-                found[name.rpartition("-")[0]].append(folder / name)
+            if match := _PART.fullmatch(name):
+                found[match[1]].append(folder / name)
         return found
+
+    def files(self, dataset: str) -> list[Path]:
+        """The files of a dataset, without any that the user has put among them."""
+        parts = self.parts(dataset)
+        own = sorted(path for unit in self.manifest().units for path in parts[unit.id])
+        return [*(self.path / dataset).glob(_EMPTY), *own]
 
     def row_counts(self, unit_ids: Iterable[str]) -> dict[str, int]:
         """How many readable rows of `slots` each unit has."""
@@ -112,14 +176,36 @@ class RunFolder:
                     raise
         return counts
 
-    def keep_only(self, unit_ids: set[str], inputs: Container[str]) -> None:
-        """Delete every other unit's rows and models, unless the next run reads such a model."""
-        for dataset in DATASETS:
-            for unit_id, paths in self.parts(dataset).items():
-                for path in paths if unit_id not in unit_ids else ():
-                    path.unlink()
-        for path in self.models.glob("*-online-*.safetensors"):
-            if path.name.partition("-online-")[0] not in unit_ids and str(path) not in inputs:
+    def staging(self, unit: UnitRecord) -> "RunFolder":
+        """Where a unit is written while the one that it replaces is still in the folder."""
+        return RunFolder(self._staging / unit.id)
+
+    def take_staged(self, unit: UnitRecord) -> None:
+        staged = self.staging(unit).path
+        paths = [path for path in staged.rglob("*") if path.is_file()]
+        # The last part of slots shows a unit to be whole, so it comes last.
+        for path in sorted(paths, key=lambda path: (path.parent.name == "slots", path)):
+            with writing(target := self.path / path.relative_to(staged)):
+                path.replace(target)
+
+    def delete_discarded(self, manifest: Manifest) -> None:
+        """Save the manifest, and then delete the files of the units that it no longer counts."""
+        self.save_manifest(manifest)
+        if not manifest.discarded:
+            return
+        for parts in map(self.parts, DATASETS):
+            for path in (path for unit in manifest.discarded for path in parts[unit.id]):
                 path.unlink()
-        for path in [*self.path.glob(".draft-*"), *self.path.glob("*/.draft-*")]:
-            path.unlink()
+        inputs = {Path(path).resolve() for path in manifest.inputs}
+        for unit in manifest.discarded:
+            if (model := self.models / unit.model_name).resolve() not in inputs:
+                model.unlink(missing_ok=True)
+        manifest.discarded = []
+        self.save_manifest(manifest)
+
+    def delete_drafts(self) -> None:
+        shutil.rmtree(self._staging, ignore_errors=True)
+        for folder in "", "models", *DATASETS:
+            for path in (self.path / folder).glob(".draft-*"):
+                if DRAFT.fullmatch(path.name):
+                    path.unlink()

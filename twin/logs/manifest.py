@@ -1,5 +1,6 @@
 """The manifest: what a run folder holds, and how far each unit got."""
 
+import re
 from typing import Any
 
 from pydantic import BaseModel
@@ -43,6 +44,24 @@ class UnitRecord(BaseModel):
     """Its place in the list of points."""
     finished: bool = False
     error: str | None = None
+    code: str | None = None
+    """A hash of twin's source and its libraries' versions. Early folders lack it."""
+    reads: dict[str, str | None] = {}
+    """The hash of each file that its plug-ins read by themselves."""
+    reusable: bool = False
+    """Whether `key` and `reads` are known to cover everything behind its rows."""
+    successor: str | None = None
+    """The key of the unit that is to replace it. Until that has finished, this one stays."""
+
+    @property
+    def number(self) -> int:
+        return int(self.id.partition("-")[0])
+
+    @property
+    def model_name(self) -> str:
+        """The file in models/ for what its belief learns."""
+        label = re.sub(r"[^\w-]", "_", self.policy, flags=re.ASCII)
+        return f"{self.id}-online-{label}-seed{self.seed}.safetensors"
 
 
 class Manifest(BaseModel):
@@ -57,3 +76,14 @@ class Manifest(BaseModel):
     """The parts' own columns, with their units."""
     points: list[PointRecord]
     units: list[UnitRecord]
+    discarded: list[UnitRecord] = []
+    """Units whose files are still to be deleted."""
+    scenario: str | None = None
+    """The resolved scenario as TOML, since its file may be edited. Early folders lack it."""
+
+    def drop_unused_points(self) -> None:
+        used = sorted({unit.point for unit in self.units})
+        places = {old: new for new, old in enumerate(used)}
+        self.points = [self.points[place] for place in used]
+        for unit in self.units:
+            unit.point = places[unit.point]

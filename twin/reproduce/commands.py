@@ -1,17 +1,20 @@
 """The two reproductions, from settings to a folder of figures and tables."""
 
 import shlex
+import shutil
+import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from loky import cpu_count
 
+from twin import outputs
 from twin.errors import InputError
-from twin.files import replacing
 from twin.learning.architecture import check_device
 from twin.nr.pilots import port_layout
 from twin.reproduce import beamforming as first
@@ -20,21 +23,34 @@ from twin.scenario.loading import Document
 from twin.scenario.study import world_of
 from twin.sim.workers import new_pool
 
+_FILES = {
+    "beamforming": [
+        "results.csv",
+        "figure1-samples.png",
+        "figure7-offline.png",
+        "figure8-online.png",
+        "figure9-simulation-noise.png",
+    ],
+    "estimation": ["results.csv", "search.csv", "nmse.png"],
+}
+
 
 @contextmanager
 def _parallel(jobs: int | None) -> Iterator[Callable[..., Iterator[Any]]]:
     pool = new_pool(jobs or cpu_count())
     try:
         yield pool.map
-    finally:
+    except BaseException:
         pool.shutdown(kill_workers=True)
+        raise
+    pool.shutdown()
 
 
-def _folder(out: str | Path | None, name: str, quick: bool) -> Path:
+def _folder(out: str | Path | None, name: str, quick: bool, overwrite: bool) -> Path:
+    """Where the files go. One of the user's that is in the way is found before the work starts."""
     folder = Path(out or Path("results") / (name + "-quick" * quick))
-    notes = folder / "README.md"
-    if notes.exists() and not notes.read_text("utf-8").startswith(f"# twin reproduce {name}"):
-        raise InputError(f"{notes} was not written by this command; choose another --out")
+    for file in "README.md", *_FILES[name]:
+        outputs.check_replaceable(folder / file, f"reproduce {name}", overwrite)
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 
@@ -44,17 +60,22 @@ def _finish(
     name: str,
     options: list[str],
     tables: Mapping[str, pd.DataFrame],
-    sections: list[str],
+    present: Callable[[Path], list[str]],
+    overwrite: bool,
 ) -> str:
-    command = shlex.join(["twin", "reproduce", name, *options])
-    text = "\n\n".join([f"# twin reproduce {name}", f"Made by `{command}`.", *sections]) + "\n"
-    files = {
-        f"{key}.csv": table.to_csv(index=False, float_format="%.5g")
-        for key, table in tables.items()
-    }
-    for file, content in (files | {"README.md": text}).items():
-        with replacing(folder / file) as draft:
-            draft.write_text(content, "utf-8")
+    """`present` draws the figures in a folder, and returns the sections of the text."""
+    command, typed = f"reproduce {name}", shlex.join(["twin", "reproduce", name, *options])
+    with tempfile.TemporaryDirectory() as scratch:
+        made = Path(scratch)
+        text = "\n\n".join([f"# twin {command}", f"Made by `{typed}`.", *present(made)]) + "\n"
+        (made / "README.md").write_text(text, "utf-8")
+        for key, table in tables.items():
+            table.to_csv(made / f"{key}.csv", index=False, float_format="%.5g")
+        for file in made.iterdir():
+            path = folder / file.name  # the user may have edited it during the work
+            path = path if overwrite else outputs.free_name(path, command)
+            with outputs.publishing(path, command) as draft:
+                shutil.copyfile(file, draft)
     return f"{text}\nFigures and tables: {folder}"
 
 
@@ -66,6 +87,7 @@ def beamforming(
     trace_settings: Mapping[str, Any] | None = None,
     jobs: int | None = None,
     device: str = "cpu",
+    overwrite: bool = False,
 ) -> str:
     """Run the first paper's experiments, and return the tables as Markdown."""
     check_device(device)
@@ -89,7 +111,7 @@ def beamforming(
             Path(trace).name,
             *(word for each in sets for word in ("--set", each)),
         ]
-    folder = _folder(out, "beamforming", quick)
+    folder = _folder(out, "beamforming", quick, overwrite)
     with _parallel(jobs) as parallel:
         found = parallel(lambda world: first.run_world(world[1], world[2], scale, device), worlds)
         rows = [
@@ -103,7 +125,8 @@ def beamforming(
         "beamforming",
         options,
         {"results": table},
-        beamforming_results.present(table, folder),
+        partial(beamforming_results.present, table),
+        overwrite,
     )
 
 
@@ -113,6 +136,7 @@ def estimation(
     full: bool = False,
     jobs: int | None = None,
     device: str = "cpu",
+    overwrite: bool = False,
 ) -> str:
     """Run the second paper's experiments, and return the tables as Markdown."""
     from twin.reproduce import estimation as second
@@ -123,14 +147,14 @@ def estimation(
     scale = replace(
         second.QUICK if quick else second.FULL if full else second.Scale(), device=device
     )
-    folder = _folder(out, "estimation", quick)
+    folder = _folder(out, "estimation", quick, overwrite)
     with _parallel(jobs) as parallel:
         search, results = map(pd.DataFrame, second.run_all(scale, parallel))
-    sections = estimation_results.present(search, results, folder)
     return _finish(
         folder,
         "estimation",
         ["--quick"] * quick + ["--full"] * full,
         {"search": search, "results": results},
-        sections,
+        partial(estimation_results.present, search, results),
+        overwrite,
     )

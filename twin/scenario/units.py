@@ -5,6 +5,8 @@ from functools import cached_property
 from typing import Any
 
 from twin.files import by_content, digest
+from twin.provenance.own import own_code_hash
+from twin.provenance.plug_ins import code_hash, plug_ins_in
 from twin.scenario.policy import Policy
 from twin.scenario.schema import Scenario
 
@@ -21,7 +23,11 @@ class Point:
         """Equal for two scenarios whose policies may be compared slot by slot."""
         scenario = self.scenario
         shared = scenario.model_dump(exclude={"seed", "seeds", "policies"}, exclude_none=True)
-        return digest([by_content(shared), scenario.channel.code_hash()])
+        return digest([by_content(shared), code_hash(self.world_settings)])
+
+    @property
+    def world_settings(self) -> list[Any]:
+        return [value for key, value in self.scenario if key != "policies"]
 
 
 @dataclass
@@ -41,8 +47,16 @@ class Unit:
         code = [part.code_hash() for part in self.policy.parts().values()]
         return digest([by_content(self.policy.document()), code])
 
+    @property
+    def settings(self) -> list[Any]:
+        return [self.point.world_settings, self.policy]
+
+    @cached_property
+    def plug_ins(self) -> list[type]:
+        return plug_ins_in(self.settings)
+
     @cached_property
     def key(self) -> str:
-        """A hash of everything that shapes this unit's rows."""
-        point = self.point
-        return digest([point.world_hash, point.values, self.name, self.settings_hash, self.seed])
+        """A hash of all that shapes this unit's rows, but for the files that plug-ins open."""
+        world = self.point.world_hash
+        return digest([own_code_hash(), world, self.name, self.settings_hash, self.seed])

@@ -1,78 +1,197 @@
-"""Deciding what of an existing run folder may be kept."""
+"""Deciding which units of a run folder are kept, redone or added.
 
-from collections.abc import Iterator
-from importlib.metadata import version
-from pathlib import Path
+A folder holds one scenario, which grows by policies, seeds and swept values. A finished unit leaves
+it only when it has been redone.
+"""
+
+from dataclasses import dataclass, field
 from typing import Any
+
+import tomli_w
 
 from twin.channel.events import EVENTS, Event
 from twin.errors import InputError
-from twin.files import file_hash, is_path_key
 from twin.logs.folder import RunFolder
 from twin.logs.manifest import Manifest, PointRecord, UnitRecord
+from twin.provenance.own import own_code_hash, versions
+from twin.provenance.reads import changed_files
+from twin.scenario.leaks import check_leaks
 from twin.scenario.policy import PARTS
 from twin.scenario.study import Study
 from twin.scenario.units import Point, Unit
+from twin.sim import contents
 
-_PACKAGES = ["twin", "numpy", "numba", "scipy", "torch", "simpy", "pyarrow"]
+
+@dataclass
+class Plan:
+    manifest: Manifest
+    """As the run starts. Its columns and inputs include those of the units from before."""
+    scenario: dict[str, Any]
+    """The tables that will describe the folder."""
+    swept: dict[str, Any]
+    """A value of each swept key."""
+    columns: dict[str, str]
+    inputs: dict[str, str]
+    keys: set[str] = field(default_factory=set)
+    """Of the units that today's scenario and code would make."""
+    to_run: list[tuple[Unit, UnitRecord]] = field(default_factory=list)
+    replaced: dict[int, int] = field(default_factory=dict)
+    """For the number of each unit that is redone, its place among the manifest's units."""
 
 
-def plan_manifest(
-    study: Study, folder: RunFolder, overwrite: bool, update: bool
-) -> tuple[Manifest, list[tuple[Unit, UnitRecord]]]:
-    """The folder's next manifest, and the units still to run. Nothing is written.
+def plan(asked: Study, folder: RunFolder, overwrite: bool, update: bool) -> Plan:
+    """What to do to a folder. Nothing is written.
 
-    Policies, seeds and swept values may be added to a folder. Any other change is refused, unless
-    `overwrite` drops all its units, or `update` those that the change affects.
+    `overwrite` redoes the units that are asked for. Both it and `update` allow the chosen policies'
+    outdated units to be redone, at every seed and point, so that a name keeps one meaning.
     """
-    old = folder.manifest() if folder.exists() else None
-    before = old.units if old and not overwrite else []
-    old_seeds = sorted({record.seed for record in before})
-    everyone = [name for point in study.points for name in point.scenario.policies]
-    possible = {unit.key: unit for unit in study.units(everyone, old_seeds)} if before else {}
-    packages = {name: version(name) for name in _PACKAGES}
-    compatible = old and old.columns == study.columns() and old.packages["twin"] == packages["twin"]
-    if old and before and not study.sweep and study.seeds[0] != old.seeds[0]:
-        compatible = False
-    kept = {record.key: record for record in before if compatible and record.key in possible}
-    if old and len(kept) < len(before) and not update:
+    old = folder.manifest() if folder.exists() else _empty(asked)
+    whole = _whole_units(folder, old)
+    for record in old.units:
+        record.finished |= record.id in whole
+    if not any(record.finished for record in old.units):
+        old = _empty(asked).model_copy(update={"discarded": old.discarded + old.units})
+    before = folder.scenario() if old.units else {}
+    sorter = _Sorter(asked, contents.with_earlier_values(asked, before, old), old, whole, overwrite)
+    study, planned, manifest = sorter.study, sorter.planned, sorter.planned.manifest
+    for record in old.units:
+        sorter.take(record)
+
+    if sorter.stranded:
+        raise InputError(contents.stranded_message(folder, study, before, old, sorter.stranded))
+    other_seed = old.units and not asked.sweep and asked.seeds[0] not in old.seeds
+    if (sorter.outdated or other_seed) and not (update or overwrite):
+        cause = contents.difference(study, before, old, *sorter.outdated[:1])
         raise InputError(
-            f"{folder.path} holds a different scenario ({_difference(study, folder, old)}). Choose "
-            "another --out, or pass --update to redo what changed, or --overwrite to redo it all"
+            f"{folder.path} holds a different scenario ({cause}). Choose another --out, or pass "
+            "--update to redo what changed, or --overwrite to redo it all"
         )
-    wanted = {unit.key: unit for unit in study.units()}
-    units, places = (
-        {key: possible[key] for key in kept} | wanted,
-        {id(p): k for k, p in enumerate(study.points)},
-    )
-    number, records = max((int(record.id.partition("-")[0]) for record in before), default=0), {}
-    # The files decide, since a kill or a full disk may come between them and the manifest.
-    rows = folder.row_counts(record.id for record in kept.values() if not record.error)
-    for key, unit in units.items():
-        world = unit.point.scenario
-        number += key not in kept
-        records[key] = UnitRecord(
-            id=kept[key].id if key in kept else f"{number:05d}-{key[:8]}",
-            key=key,
+    sorter.add_new_units()
+    manifest.seeds = sorted({record.seed for record in manifest.units})
+    manifest.columns, manifest.inputs = old.columns | planned.columns, old.inputs | planned.inputs
+    manifest.scenario = tomli_w.dumps(before) if before else None
+    planned.scenario = contents.described(study.resolved(), manifest, before, sorter.as_before)
+    return planned
+
+
+class _Sorter:
+    """Sorts a folder's units into a plan. `study` is `asked`, at the folder's points too."""
+
+    def __init__(
+        self, asked: Study, study: Study, old: Manifest, whole: set[str], overwrite: bool
+    ) -> None:
+        self.study, self._chosen = study, asked.chosen
+        self._old, self._whole, self._overwrite = old, whole, overwrite
+        self._points = {_place(point.values): k for k, point in enumerate(study.points)}
+        self._wanted = {
+            (unit.name, unit.seed, self._points.get(_place(unit.point.values))): True
+            for unit in asked.units()
+        }
+        self.outdated: list[tuple[UnitRecord, Unit]] = []
+        """Those that may be redone only with the user's consent."""
+        self.stranded: list[tuple[UnitRecord, PointRecord]] = []
+        """Those of another world, which this call does not redo."""
+        self.as_before: set[str] = set()
+        """The policies that stay as they were, whatever the scenario now says of them."""
+        manifest = _empty(study)
+        manifest.points = [*map(_point_record, study.points), *old.points]
+        manifest.discarded = old.discarded + [unit for unit in old.units if not unit.finished]
+        swept, inputs = study.points[0].values, contents.inputs(study)
+        self.planned = Plan(manifest, {}, swept, study.columns(), inputs)
+
+    def take(self, record: UnitRecord) -> None:
+        then = self._old.points[record.point]
+        place = self._points.get(_place(then.values))
+        is_wanted = self._wanted.pop((record.policy, record.seed, place), False)
+        unit = self._unit(record.policy, record.seed, place)
+        if not record.finished:
+            if unit:
+                self._add(unit, record.number, is_wanted)
+            return
+        same_world = place is not None and self.study.points[place].world_hash == then.world
+        record.point = (
+            place if same_world and place is not None else len(self._points) + record.point
+        )
+        record.error = None
+        if not unit or record.successor != unit.key:
+            record.successor = None
+        if unit and unit.name in self._chosen:
+            self._keep_or_redo(record, unit, is_wanted)
+        elif not same_world:
+            self.stranded.append((record, then))
+        elif not unit or unit.settings_hash != record.settings:
+            self.as_before.add(record.policy)
+        self.planned.manifest.units.append(record)
+
+    def add_new_units(self) -> None:
+        first = max((record.number for record in self._old.units), default=0) + 1
+        for number, wanted in enumerate(self._wanted, first):
+            unit = self._unit(*wanted)
+            assert unit
+            self._add(unit, number, True)
+
+    def _unit(self, name: str, seed: int, place: int | None) -> Unit | None:
+        """What today's scenario makes of a policy at a point, if it has both."""
+        if place is None or name not in self.study.points[place].scenario.policies:
+            return None
+        unit = Unit(self.study.points[place], name, seed)
+        self.planned.keys.add(unit.key)
+        return unit
+
+    def _keep_or_redo(self, record: UnitRecord, unit: Unit, is_wanted: bool) -> None:
+        if not (record.successor or _is_current(record, unit)):
+            self.outdated.append((record, unit))
+        elif not (record.successor or (self._overwrite and is_wanted)) and record.id in self._whole:
+            return
+        if not is_wanted:
+            check_leaks(unit.point.scenario, [unit.seed])
+        record.successor = unit.key
+        self.planned.replaced[record.number] = len(self.planned.manifest.units)
+        self.planned.to_run.append((unit, self._record(unit, record.number)))
+
+    def _add(self, unit: Unit, number: int, run: bool) -> None:
+        self.planned.manifest.units.append(record := self._record(unit, number))
+        if run:
+            self.planned.to_run.append((unit, record))
+
+    def _record(self, unit: Unit, number: int) -> UnitRecord:
+        return UnitRecord(
+            id=f"{number:05d}-{unit.key[:8]}",
+            key=unit.key,
             policy=unit.name,
             settings=unit.settings_hash,
             belief=PARTS["belief"].document(unit.policy.belief)["kind"],
             seed=unit.seed,
-            point=places[id(unit.point)],
-            finished=key in kept and rows.get(kept[key].id) == world.slots * world.ues.count,
+            point=self._points[_place(unit.point.values)],
+            code=own_code_hash(),
+            reusable=not unit.plug_ins,  # what a plug-in reads is known only once it has run
         )
-    manifest = Manifest(
-        name=study.document.name,
-        packages=packages,
-        seeds=sorted({record.seed for record in records.values()}),
-        inputs=_inputs(study),
-        columns=study.columns(),
-        points=[_point_record(point) for point in study.points],
-        units=list(records.values()),
+
+
+def _empty(study: Study) -> Manifest:
+    name = study.document.name
+    return Manifest(
+        name=name, packages=versions(), seeds=[], inputs={}, columns={}, points=[], units=[]
     )
-    return manifest, [
-        (unit, records[key]) for key, unit in wanted.items() if not records[key].finished
-    ]
+
+
+def _whole_units(folder: RunFolder, manifest: Manifest) -> set[str]:
+    """The files decide, since a kill or a full disk may come between them and the manifest."""
+    deleting = {record.id for record in manifest.discarded}
+    sizes = {
+        record.id: manifest.points[record.point].slots * manifest.points[record.point].ues
+        for record in manifest.units
+        if record.finished or (record.reusable and not record.error and record.id not in deleting)
+    }
+    return {unit_id for unit_id, rows in folder.row_counts(sizes).items() if rows == sizes[unit_id]}
+
+
+def _is_current(record: UnitRecord, unit: Unit) -> bool:
+    return record.key == unit.key and record.reusable and not changed_files(record.reads)
+
+
+def _place(values: dict[str, Any]) -> frozenset[tuple[str, Any]]:
+    return frozenset((key, contents.spelt(value)) for key, value in values.items())
 
 
 def _point_record(point: Point) -> PointRecord:
@@ -88,30 +207,3 @@ def _point_record(point: Point) -> PointRecord:
         events=[(slot, EVENTS.document(event)["kind"]) for slot, event in scenario.timeline(Event)],
         mean_power=getattr(scenario.channel, "mean_power", None),
     )
-
-
-def _leaves(table: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    if isinstance(table, list) and table and isinstance(table[0], dict):
-        table = dict(enumerate(table))
-    if not isinstance(table, dict):
-        yield prefix[:-1], table
-        return
-    for key, value in table.items():
-        yield from _leaves(value, f"{prefix}{key}.")
-
-
-def _inputs(study: Study) -> dict[str, str]:
-    leaves = (leaf for point in study.points for leaf in _leaves(point.scenario.document()))
-    paths = {value for key, value in leaves if is_path_key(key) and isinstance(value, str)}
-    return {path: file_hash(Path(path)) for path in sorted(paths) if Path(path).is_file()}
-
-
-def _difference(study: Study, folder: RunFolder, old: Manifest) -> str:
-    inputs = _inputs(study)
-    if changed := [path for path, known in old.inputs.items() if inputs.get(path, known) != known]:
-        return f"{changed[0]} has changed"
-    then, now = dict(_leaves(folder.scenario())), dict(_leaves(study.resolved()))
-    for key in then | now:
-        if key != "seeds" and then.get(key) != now.get(key):
-            return f"{key} was {then.get(key, 'left out')} and is now {now.get(key, 'left out')}"
-    return "the code of twin or of a plug-in has changed"

@@ -4,15 +4,21 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from functools import cache
+
+import pyarrow as pa
 
 from twin.learning.store import cache_folder
 from twin.logs.folder import RunFolder
-from twin.logs.manifest import Manifest
+from twin.logs.manifest import Manifest, UnitRecord
 from twin.logs.schema import schemas
 from twin.logs.writer import part_slots
+from twin.provenance.imports import Imports
+from twin.provenance.own import check_own_code_is_current
+from twin.provenance.reads import changed_files
 from twin.scenario.study import Study
 from twin.sim import workers
-from twin.sim.resume import plan_manifest
+from twin.sim.resume import Plan, plan
 from twin.sim.unit import Task
 
 Progress = Callable[[int, int], None]
@@ -32,57 +38,124 @@ def execute(
     """Run the units that the folder lacks. One that fails is marked so, and the others go on."""
     from loky import cpu_count
 
-    layout = schemas(study.points[0].values, study.columns())
+    check_own_code_is_current()
+    schemas(study.points[0].values, study.columns())  # a clash of names is refused before any work
     with ExitStack() as stack:
         client = cluster and stack.enter_context(closing(workers.connect(cluster)))
         stack.enter_context(folder.claimed())
-        manifest, to_run = plan_manifest(study, folder, overwrite, update)
-        _clear(manifest, folder)
-        if to_run:
-            folder.figure.unlink(missing_ok=True)
-            folder.report.unlink(missing_ok=True)
-        folder.save_scenario(study.resolved())
-        folder.lay_out(layout)
-
-        tasks = _slowest_first(
-            [Task(unit, record.id, folder, layout, cache_folder()) for unit, record in to_run]
-        )
+        planned = plan(study, folder, overwrite, update)
+        tasks = _slowest_first(_prepare(planned, folder))
+        stack.callback(folder.delete_drafts)
         jobs = min(jobs or cpu_count(), len(tasks))
         if client:
-            outcomes = workers.on_cluster(tasks, study.document.folders, client)
+            outcomes = workers.on_cluster(tasks, client)
         elif jobs > 1:
-            outcomes = workers.in_local_workers(tasks, study.document.folders, jobs)
+            outcomes = workers.in_local_workers(tasks, jobs)
         else:
             outcomes = workers.in_this_process(tasks)
         if progress and tasks:
-            stack.enter_context(_watching(folder, tasks, progress))
-        _record(stack.enter_context(closing(outcomes)), manifest, folder)
-    return manifest
+            stack.enter_context(_watching(tasks, progress))
+        _record(stack.enter_context(closing(outcomes)), planned, folder)
+        _tidy(planned, folder)
+    return planned.manifest
 
 
-def _clear(manifest: Manifest, folder: RunFolder) -> None:
-    """Delete what is not kept. The manifest says so first, or after a kill it could pass."""
-    unfinished = [record for record in manifest.units if not record.finished]
-    for record in unfinished:
-        record.error = "its old rows were being deleted; run it again"
-    folder.save_manifest(manifest)
-    folder.keep_only({record.id for record in manifest.units if record.finished}, manifest.inputs)
-    for record in unfinished:
-        record.error = None
-    folder.save_manifest(manifest)
+def _prepare(planned: Plan, folder: RunFolder) -> list[Task]:
+    """Bring the folder to the plan's start, which deletes only what never finished."""
+    manifest = planned.manifest
+    finished = [record for record in manifest.units if record.finished]
+    layout = schemas(planned.swept, manifest.columns)
+    if finished:
+        layout = _with_columns_of(folder.layout(), layout)
+    if folder.exists():
+        folder.adopt_early_scenario()
+    folder.delete_drafts()
+    folder.delete_discarded(manifest)
+    if not planned.replaced:
+        folder.save_scenario(manifest, planned.scenario)
+    folder.lay_out(layout, [record for record in finished if not record.successor])
+    models, imports = [folder.models, cache_folder()], Imports.current
+    return [
+        Task(
+            unit,
+            record,
+            folder.staging(record) if record.number in planned.replaced else folder,
+            layout,
+            models,
+            imports,
+            imports.reads,
+        )
+        for unit, record in planned.to_run
+    ]
 
 
-def _record(outcomes: workers.Outcomes, manifest: Manifest, folder: RunFolder) -> None:
-    """Mark the units as they end. A large sweep's manifest is slow to write, so not each time."""
-    records, due_s = {record.id: record for record in manifest.units}, 0.0
+def _with_columns_of(old: dict[str, pa.Schema], new: dict[str, pa.Schema]) -> dict[str, pa.Schema]:
+    """The new schemas, with any other columns that finished units have."""
+    return {
+        name: pa.schema({field.name: field for field in [*old.get(name, ()), *schema]}.values())
+        for name, schema in new.items()
+    }
+
+
+def _record(outcomes: workers.Outcomes, planned: Plan, folder: RunFolder) -> None:
+    """Enter the units as they end. A large sweep's manifest is slow to write, so in batches."""
+    ended: list[UnitRecord] = []
+    due_s, first = 0.0, True
+
+    def enter() -> None:
+        nonlocal first
+        batch, ended[:] = ended[:], []
+        _replace_predecessors(batch, planned, folder)
+        if first and any(record.finished for record in batch):
+            first = False
+            folder.discard_drawings()
+            folder.save_scenario(planned.manifest, planned.scenario)
+        else:
+            folder.save_manifest(planned.manifest)
+
     try:
-        for task, error in outcomes:
-            records[task.id].finished, records[task.id].error = error is None, error
+        for task, outcome in outcomes:
+            record = task.record
+            if isinstance(outcome, str):
+                record.error = outcome
+            else:
+                record.finished, record.reads = True, outcome.files
+                record.reusable = outcome.complete and not changed_files(planned.inputs)
+            ended.append(record)
             if (start_s := time.monotonic()) >= due_s:
-                folder.save_manifest(manifest)
+                enter()
                 due_s = start_s + (time.monotonic() - start_s) / _MANIFEST_SHARE
     finally:
-        folder.save_manifest(manifest)
+        enter()
+
+
+def _replace_predecessors(ended: list[UnitRecord], planned: Plan, folder: RunFolder) -> None:
+    """A unit that was redone takes the old one's place. If it failed, the old one stays."""
+    manifest, successors = planned.manifest, []
+    for record in (record for record in ended if record.number in planned.replaced):
+        place = planned.replaced[record.number]
+        if record.finished:
+            manifest.discarded.append(manifest.units[place])
+            manifest.units[place] = record.model_copy(update={"finished": False})
+            successors.append((place, record))
+        else:
+            manifest.units[place].error = record.error
+    if successors:
+        folder.delete_discarded(manifest)
+    for place, record in successors:
+        folder.take_staged(record)
+        manifest.units[place] = record
+
+
+def _tidy(planned: Plan, folder: RunFolder) -> None:
+    """Drop the columns, inputs and points that only replaced units had."""
+    manifest = planned.manifest
+    if all(record.key in planned.keys and not record.successor for record in manifest.units):
+        manifest.columns, manifest.inputs = planned.columns, planned.inputs
+        finished = [record for record in manifest.units if record.finished]
+        folder.lay_out(schemas(planned.swept, manifest.columns), finished)
+    manifest.drop_unused_points()
+    folder.save_manifest(manifest)
 
 
 def _slowest_first(tasks: list[Task]) -> list[Task]:
@@ -97,15 +170,20 @@ def _slowest_first(tasks: list[Task]) -> list[Task]:
 
 
 @contextmanager
-def _watching(folder: RunFolder, tasks: Sequence[Task], progress: Progress) -> Iterator[None]:
+def _watching(tasks: Sequence[Task], progress: Progress) -> Iterator[None]:
     """Report progress by counting part files, which works wherever the workers are."""
-    worlds = {task.id: task.unit.point.scenario for task in tasks}
-    total, stop = sum(world.slots for world in worlds.values()), threading.Event()
+    total, stop = sum(task.unit.point.scenario.slots for task in tasks), threading.Event()
 
     def count() -> None:
-        parts = folder.parts("slots")
-        done = (min(len(parts[k]) * part_slots(w.ues.count), w.slots) for k, w in worlds.items())
-        progress(sum(done), total)
+        done, parts = 0, cache(lambda folder: folder.parts("slots"))
+        for task in tasks:
+            world, record = task.unit.point.scenario, task.record
+            if record.finished:
+                done += world.slots
+            else:
+                written = len(parts(task.folder)[record.id]) * part_slots(world.ues.count)
+                done += min(written, world.slots)
+        progress(done, total)
 
     def watch() -> None:
         count()

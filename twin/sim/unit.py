@@ -1,21 +1,29 @@
 """Running one unit: wiring the processes of a cell together."""
 
-import re
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import cloudpickle
 import numpy as np
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from twin.arrays import Real
 from twin.belief.oracle import Oracle
+from twin.errors import InputError
+from twin.files import writing
 from twin.logs.folder import RunFolder
+from twin.logs.manifest import UnitRecord
 from twin.logs.writer import UnitLog
 from twin.nr.pilots import pilot_matrix, port_layout
 from twin.parts import Belief, Context
+from twin.provenance import plug_ins
+from twin.provenance.imports import Imports
+from twin.provenance.own import own_code_hash
+from twin.provenance.reads import Reads
 from twin.scenario.leaks import origin
 from twin.scenario.policy import Policy
 from twin.scenario.schema import Scenario
@@ -35,25 +43,48 @@ class Task:
     """A unit, and where its results go."""
 
     unit: Unit
-    id: str
+    record: UnitRecord
     folder: RunFolder
     schemas: dict[str, pa.Schema]
-    cache: Path
+    model_folders: list[Path]
+    imports: Imports
+    sources: Reads
+    """What was read to import its plug-ins when it was planned."""
 
-    def run(self) -> None:
+    def run(self) -> Reads:
+        """Write the unit's files, and return what its plug-ins read."""
         unit, scenario = self.unit, self.unit.point.scenario
+        self._check_code()
         constants = {"policy": unit.name, "seed": unit.seed, **unit.point.values}
         log = UnitLog(
-            self.folder, self.id, self.schemas, constants, scenario.ues.count, scenario.slot_ms
+            self.folder,
+            self.record.id,
+            self.schemas,
+            constants,
+            scenario.ues.count,
+            scenario.slot_ms,
         )
-        with threadpool_limits(1):
-            policy = simulate(
-                scenario, unit.policy, unit.seed, log, [self.folder.models, self.cache]
-            )
-        label = re.sub(r"[^\w-]", "_", unit.name, flags=re.ASCII)
-        path = self.folder.models / f"{self.id}-online-{label}-seed{unit.seed}.safetensors"
-        policy.belief.save(path, origin(scenario, unit.seed))
+        watch = plug_ins.running(unit.settings, self.imports, self.sources)
+        with watch if unit.plug_ins else nullcontext(Reads()) as reads, threadpool_limits(1):
+            policy = simulate(scenario, unit.policy, unit.seed, log, self.model_folders)
+            with writing(path := self.folder.models / self.record.model_name):
+                policy.belief.save(path, origin(scenario, unit.seed))
+        self._check_code()
         log.close(scenario.slots)
+        return reads
+
+    def pack(self) -> bytes:
+        """A class whose state cannot be read cannot be sent either, so the worker imports it."""
+        if all(plug_ins.identity(cls).known for cls in self.unit.plug_ins):
+            return self.imports.pack(self)
+        return cloudpickle.dumps(self)
+
+    def _check_code(self) -> None:
+        if own_code_hash() != self.record.code:
+            raise InputError(
+                "twin's source or libraries differ from those that the run began with; give every "
+                "worker the same environment, and run it again"
+            )
 
 
 def started(

@@ -1,34 +1,41 @@
 """Running tasks in this process, in local workers, or on a dask cluster.
 
-Each way yields (task, error) as tasks end, with an error of None for one that finished.
+Each way yields (task, outcome) as tasks end: what a task read if it finished, and else the error.
 """
 
 import os
 import signal
-import sys
 import threading
-import time
 import traceback
 from collections import deque
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import contextmanager, suppress
+from functools import cache
+from multiprocessing import Pipe, resource_tracker
 from typing import Any, Protocol
 
-import cloudpickle
-
 from twin.errors import InputError, PartError, WriteError
+from twin.provenance.imports import Imports
+from twin.provenance.reads import Reads
 
 
 class Runnable(Protocol):
-    def run(self) -> None: ...
+    imports: Imports
+
+    def run(self) -> Reads: ...
+
+    def pack(self) -> bytes: ...
 
 
-Outcomes = Generator[tuple[Any, str | None], None, None]
+Outcome = Reads | str
+Outcomes = Generator[tuple[Any, Outcome], None, None]
 
 _ATTEMPTS = 3
 _ENVIRONMENT = {
     **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"),
     "LOKY_MAX_MEMORY_LEAK_SIZE": "4e9",  # or loky takes the import of torch for a leak
+    "PYTHONSAFEPATH": "1",
 }
 
 
@@ -37,9 +44,9 @@ def in_this_process(tasks: Sequence[Runnable]) -> Outcomes:
         yield task, _attempt(task)
 
 
-def _attempt(task: Runnable) -> str | None:
+def _attempt(task: Runnable) -> Outcome:
     try:
-        task.run()
+        return task.run()
     except WriteError:
         raise  # no other unit would fare better
     except (InputError, PartError) as error:
@@ -50,48 +57,64 @@ def _attempt(task: Runnable) -> str | None:
         # SimPy raises a copy, and the original has the traceback that leads to the fault.
         first = error.__cause__ if type(error.__cause__) is type(error) else error
         return "".join(traceback.format_exception(first, limit=-4)).rstrip()
-    return None
 
 
-def _unpack_and_attempt(folders: Sequence[str], packed: bytes) -> str | None:
-    """Plug-in modules must be importable before the task that names them is unpacked."""
-    sys.path.extend(folder for folder in folders if folder not in sys.path)
-    return _attempt(cloudpickle.loads(packed))
+def _unpack_and_attempt(imports: Imports, packed: bytes) -> Outcome:
+    return _attempt(imports.unpack(packed))
 
 
-def _end_with_parent(parent: int) -> None:
+def _end_with_parent(lifeline: Any) -> None:
     """Keep a worker from writing on into the folder of a run that was killed."""
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.1)
+        with suppress(EOFError, OSError):
+            lifeline.recv()  # nothing is ever sent, and the system closes a dead parent's end
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     threading.Thread(target=watch, daemon=True).start()
 
 
+@cache
+def _lifeline() -> tuple[Any, Any]:
+    return Pipe(duplex=False)
+
+
+@contextmanager
+def _safe_path() -> Iterator[None]:
+    """Keep the current folder, where a random.py may lie, off the path of Pythons that start."""
+    already = "PYTHONSAFEPATH" in os.environ
+    os.environ.setdefault("PYTHONSAFEPATH", "1")
+    try:
+        yield
+    finally:
+        if not already:
+            del os.environ["PYTHONSAFEPATH"]
+
+
 def new_pool(workers: int) -> Any:
     """Worker processes of one thread each, which need no `__main__` guard in the user's script."""
     from loky import ProcessPoolExecutor
 
-    return ProcessPoolExecutor(
-        workers, initializer=_end_with_parent, initargs=(os.getpid(),), env=_ENVIRONMENT
-    )
+    with _safe_path():  # the pool starts two helper processes, which `env` does not reach
+        resource_tracker.ensure_running()
+        return ProcessPoolExecutor(
+            workers, initializer=_end_with_parent, initargs=_lifeline()[:1], env=_ENVIRONMENT
+        )
 
 
-def in_local_workers(tasks: Sequence[Runnable], folders: Sequence[str], jobs: int) -> Outcomes:
+def in_local_workers(tasks: Sequence[Runnable], jobs: int) -> Outcomes:
     """Each worker is a pool of its own, so that one that dies takes no other's task with it."""
     from loky import BrokenProcessPool
 
     waiting, idle = deque((task, 1) for task in tasks), [new_pool(1) for _ in range(jobs)]
-    running: dict[Future[str | None], tuple[Any, Runnable, int]] = {}
+    running: dict[Future[Outcome], tuple[Any, Runnable, int]] = {}
     try:
         while waiting or running:
             while waiting and idle:
                 (task, attempt), worker = waiting.popleft(), idle.pop()
                 try:
-                    future = worker.submit(_unpack_and_attempt, folders, cloudpickle.dumps(task))
+                    future = worker.submit(_unpack_and_attempt, task.imports, task.pack())
                 except BrokenProcessPool:  # it died while idle
                     waiting.appendleft((task, attempt))
                     idle.append(new_pool(1))
@@ -106,11 +129,13 @@ def in_local_workers(tasks: Sequence[Runnable], folders: Sequence[str], jobs: in
                 else:
                     yield task, _outcome(future)
     finally:
-        for worker in [*idle, *(worker for worker, _, _ in running.values())]:
+        for worker, _, _ in running.values():
             worker.shutdown(kill_workers=True)
+        for worker in idle:
+            worker.shutdown(wait=False)
 
 
-def _outcome(future: Any) -> str | None:
+def _outcome(future: Any) -> Outcome:
     try:
         return future.result()
     except WriteError:
@@ -131,17 +156,17 @@ def connect(address: str) -> Any:
         raise InputError(f"--cluster: no dask scheduler answers at {address}: {error}") from None
 
 
-def on_cluster(tasks: Sequence[Runnable], folders: Sequence[str], client: Any) -> Outcomes:
+def on_cluster(tasks: Sequence[Runnable], client: Any) -> Outcomes:
     """Dask itself runs a task again when its worker dies."""
     from distributed import as_completed
 
     futures = {
         client.submit(
-            _unpack_and_attempt, folders, cloudpickle.dumps(task), pure=False, priority=-place
+            _unpack_and_attempt, task.imports, task.pack(), pure=False, priority=-place
         ): task
         for place, task in enumerate(tasks)
     }
     for future in as_completed(futures, loop=client.loop):
-        task, error = futures.pop(future), _outcome(future)
+        task, outcome = futures.pop(future), _outcome(future)
         future.release()  # or dask would run it again if the worker that holds its result died
-        yield task, error
+        yield task, outcome
