@@ -101,6 +101,10 @@ def test_an_update_keeps_every_seed_and_swept_value_and_brings_them_up_to_date(s
     run = twin.sweep(SMALL, "out", fewer | change, update=True, jobs=1)
     assert_same_slots(run, simulate(whole | change))
     assert_resumes_from_its_scenario(run)
+    added = twin.sweep(SMALL, "out", SPEEDS | change | {"ues.speed_kmh": 7.5}, jobs=1)
+    assert (
+        added.scenario["sweep"] == {"ues.speed_kmh": [3, 30, 7.5]} and len(added.slots) == 5 * 240
+    )
 
 
 def test_a_policy_that_the_scenario_has_lost_stays_with_its_columns_and_its_table():

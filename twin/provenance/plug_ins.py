@@ -90,11 +90,13 @@ def running(settings: Sequence[Any], imports: Imports, sources: Reads) -> Iterat
         own = [part for part in _within(list(settings)) if type(part) in imports.known]
         words = {v for part in own for k, v in part if isinstance(v, str) and not is_path_key(k)}
         named = _named_files(words.union(*(each.words for each in identities)), imports.folders)
+        reads.files = named.files | reads.files
         try:
             with watching(reads):
                 yield reads
         finally:
-            reads.files |= {p: h for p, h in named.files.items() if p not in reads.written}
+            for path in reads.written & named.files.keys():  # such as a plug-in's own log
+                del reads.files[path]
             for each in identities:
                 each.reads = reads
 

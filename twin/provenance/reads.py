@@ -70,6 +70,21 @@ def note(path: str) -> None:
         reads.add(path)
 
 
+def read_so_far() -> dict[str, Any]:
+    """What the running unit has read, to keep with something that is cached."""
+    reads = _watches[0] if _watches else Reads(complete=False)
+    return {"files": dict(reads.files), "complete": reads.complete}
+
+
+def read_again(earlier: Mapping[str, Any]) -> bool:
+    """Whether all that `read_so_far` gave is unchanged. If so, it counts as read now too."""
+    if not earlier["complete"] or changed_files(earlier["files"]):
+        return False
+    for path in earlier["files"]:
+        note(path)
+    return True
+
+
 @cache
 def _install_hook() -> None:
     sys.addaudithook(_on_event)

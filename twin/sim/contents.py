@@ -15,6 +15,7 @@ from twin.provenance.plug_ins import identity
 from twin.provenance.reads import changed_files
 from twin.scenario.study import Study
 from twin.scenario.units import Unit
+from twin.settings import FILLED_IN
 
 Tables = dict[str, Any]
 
@@ -87,7 +88,7 @@ def _changed_setting(study: Study, before: Tables, old: Manifest, policy: str | 
     others, own = ("seeds", "sweep.", "policies."), f"policies.{policy}."
     for key in then | now:
         counts = key.startswith(own) or not (key == "seed" or key.startswith(others))
-        if counts and then.get(key) != now.get(key):
+        if counts and not key.endswith(FILLED_IN) and then.get(key) != now.get(key):
             return f"{key} was {then.get(key, 'left out')} and is now {now.get(key, 'left out')}"
     return None
 

@@ -1,6 +1,6 @@
 """Running one unit: wiring the processes of a cell together."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -73,11 +73,17 @@ class Task:
         log.close(scenario.slots)
         return reads
 
-    def pack(self) -> bytes:
-        """A class whose state cannot be read cannot be sent either, so the worker imports it."""
-        if all(plug_ins.identity(cls).known for cls in self.unit.plug_ins):
-            return self.imports.pack(self)
-        return cloudpickle.dumps(self)
+    def pack(self) -> Callable[[], "Task"]:
+        """What makes this task again in a worker.
+
+        A class whose state cannot be read cannot be sent either, so the worker imports it.
+        """
+        if not self.unit.plug_ins:
+            return partial(cloudpickle.loads, cloudpickle.dumps(self))
+        known = all(plug_ins.identity(cls).known for cls in self.unit.plug_ins)
+        return partial(
+            self.imports.unpack, (self.imports.pack if known else cloudpickle.dumps)(self)
+        )
 
     def _check_code(self) -> None:
         if own_code_hash() != self.record.code:

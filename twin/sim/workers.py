@@ -8,7 +8,7 @@ import signal
 import threading
 import traceback
 from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -16,16 +16,13 @@ from multiprocessing import Pipe, resource_tracker
 from typing import Any, Protocol
 
 from twin.errors import InputError, PartError, WriteError
-from twin.provenance.imports import Imports
 from twin.provenance.reads import Reads
 
 
 class Runnable(Protocol):
-    imports: Imports
-
     def run(self) -> Reads: ...
 
-    def pack(self) -> bytes: ...
+    def pack(self) -> Callable[[], "Runnable"]: ...
 
 
 Outcome = Reads | str
@@ -59,8 +56,8 @@ def _attempt(task: Runnable) -> Outcome:
         return "".join(traceback.format_exception(first, limit=-4)).rstrip()
 
 
-def _unpack_and_attempt(imports: Imports, packed: bytes) -> Outcome:
-    return _attempt(imports.unpack(packed))
+def _unpack_and_attempt(unpack: Callable[[], Runnable]) -> Outcome:
+    return _attempt(unpack())
 
 
 def _end_with_parent(lifeline: Any) -> None:
@@ -114,7 +111,7 @@ def in_local_workers(tasks: Sequence[Runnable], jobs: int) -> Outcomes:
             while waiting and idle:
                 (task, attempt), worker = waiting.popleft(), idle.pop()
                 try:
-                    future = worker.submit(_unpack_and_attempt, task.imports, task.pack())
+                    future = worker.submit(_unpack_and_attempt, task.pack())
                 except BrokenProcessPool:  # it died while idle
                     waiting.appendleft((task, attempt))
                     idle.append(new_pool(1))
@@ -161,9 +158,7 @@ def on_cluster(tasks: Sequence[Runnable], client: Any) -> Outcomes:
     from distributed import as_completed
 
     futures = {
-        client.submit(
-            _unpack_and_attempt, task.imports, task.pack(), pure=False, priority=-place
-        ): task
+        client.submit(_unpack_and_attempt, task.pack(), pure=False, priority=-place): task
         for place, task in enumerate(tasks)
     }
     for future in as_completed(futures, loop=client.loop):
