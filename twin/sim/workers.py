@@ -3,6 +3,7 @@
 Each way yields (task, outcome) as tasks end: what a task read if it finished, and else the error.
 """
 
+import atexit
 import os
 import signal
 import threading
@@ -69,6 +70,7 @@ def _end_with_parent(lifeline: Any) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    atexit.register(os._exit, 0)  # or the parent waits while torch and numba are taken apart
     threading.Thread(target=watch, daemon=True).start()
 
 
