@@ -54,6 +54,13 @@ def against_sionna(reference):
     save(panels[0], OUT / "sionna.png")
 
 
+def buildings():
+    for model in "uma", "umi":
+        ours, theirs = calibration.indoor_gains_db(model)
+        for name, gains_db in ("twin", ours), ("Sionna", theirs):
+            print(f"{model} indoors, {name}: {gains_db.mean():.1f} ± {gains_db.std():.1f} dB")
+
+
 def against_companies(reference):
     bands = calibration.calibration_bands(reference / "calibration")
     panels = Figure(figsize=(15, 5), layout="constrained").subplots(2, 7, sharey=True)
@@ -135,5 +142,6 @@ def decorrelation(reference):
 
 if __name__ == "__main__":
     with threadpool_limits(1):
+        buildings()
         for study in decorrelation, against_sionna, against_companies, full_load:
             study(Path(os.environ["TWIN_REFERENCE_DATA"]).absolute())

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from twin.channel import Panel, Playback, Site, Terminal, World
+from twin.channel.environments import ENVIRONMENTS
 from twin.channel.neighbours import Interference
 from twin.channel.rays import element_amplitude
 from twin.streams import stream
@@ -109,6 +110,26 @@ def errors_from_sionna(channel, case, first_slot):
         else value - case["window_1s"][key][3]
         for key, value in medians.items()
     }
+
+
+def indoor_gains_db(model, links=8000):
+    """Our path gains and Sionna's at 2.1 GHz, on ground floors at the cell's greatest distance."""
+    import sionna.phy
+    import torch
+    from sionna.phy.channel.tr38901 import PanelArray, UMa, UMi
+
+    distance_m, turns = RANGES_M[model][1], np.linspace(0, 2 * np.pi, 10, endpoint=False)
+    ring = distance_m * np.stack([np.cos(turns), np.sin(turns)], axis=1)
+    sites = (Site(model, streams=partial(stream, seed)) for seed in range(links // len(ring)))
+    ours = np.concatenate([site.mean_path(ring, Terminal(indoor=True))[0] for site in sites])
+
+    sionna.phy.config.seed = 1
+    antenna, zero = PanelArray(1, 1, "single", "V", "omni", 2.1e9), torch.zeros(links, 1, 3)
+    theirs = {"uma": UMa, "umi": UMi}[model](2.1e9, "low", antenna, antenna, "downlink")
+    ue, bs = torch.tensor([[distance_m, 0, 1.5], [0, 0, ENVIRONMENTS[model].height_m]])
+    theirs.set_topology(zero + ue, zero + bs, zero, zero, zero, torch.ones(links, 1, dtype=bool))
+    gains_db = 10 * torch.log10(theirs._lsp.sf) - theirs._lsp_sampler.sample_pathloss()
+    return 10 * np.log10(ours), gains_db.numpy().ravel()
 
 
 def hexagonal_sites(distance_m):

@@ -32,6 +32,12 @@ def test_path_loss_and_los_probability_match_sionna(sionna, model):
     np.testing.assert_allclose(probability, expected["los_probability"], atol=1e-5)
 
 
+@pytest.mark.parametrize("model", ["uma", "umi"])
+def test_indoor_ues_have_sionnas_gains_below_6_ghz(model):
+    ours, theirs = calibration.indoor_gains_db(model)
+    assert (ours.mean(), ours.std()) == pytest.approx((theirs.mean(), theirs.std()), abs=0.7)
+
+
 @pytest.mark.parametrize("first_slot", [0, calibration.LATE_SLOT], ids=["early", "late"])
 @pytest.mark.parametrize("name", CASES)
 def test_moving_ues_have_sionnas_medians(sionna, name, first_slot):

@@ -178,6 +178,41 @@ def test_walls_cost_what_the_table_says(high_loss, wall_db):
     assert extra == pytest.approx(wall_db + 0.5 * 25 / 3, abs=0.7)
 
 
+@pytest.mark.parametrize("model", ["uma", "umi"])
+def test_below_6_ghz_a_wall_costs_20_db_and_each_link_has_its_own_uniform_depth(model):
+    xy, indoors = stream(0).uniform(100, 9000, (5000, 2)), Terminal(indoor=True)
+    sites = [Site(model, 5.9, number=number) for number in (0, 1)]
+    large = [site.large_scale(xy, False, indoors) for site in sites]
+    walls_db = [e.shadowing_db - e.gain_db - sites[0].path_loss_db(xy, False) for e in large]
+    np.testing.assert_allclose(
+        np.percentile(walls_db, [0, 25, 50, 75, 100]), np.linspace(20, 32.5, 5), atol=0.2
+    )
+    assert abs(np.corrcoef(walls_db)[0, 1]) < 0.05
+    assert large[0].shadowing_db.std() == pytest.approx(7, abs=0.3)
+
+
+@pytest.mark.parametrize(
+    ("model", "ghz", "same"),
+    [("uma", 2.1, False), ("umi", 5.9, False), ("uma", 6, True), ("rma", 2.1, True)],
+)
+def test_low_and_high_loss_is_the_default_except_in_towns_below_6_ghz(model, ghz, same):
+    world = {"slots": 1, "cell": {"carrier_ghz": ghz}, "channel": model}
+    default, chosen = (
+        generate(ues={"indoor_fraction": 1} | choice, **world)
+        for choice in ({}, {"high_loss_fraction": 0.5})
+    )
+    assert np.array_equal(default, chosen) == same
+
+
+def test_a_high_loss_fraction_takes_effect_below_6_ghz():
+    indoors = {"count": 100, "indoor_fraction": 1}
+    low, high = (
+        power_db(generate(slots=1, ues=indoors | {"high_loss_fraction": share}), (0, 2, 3))
+        for share in (0, 1)
+    )
+    assert np.mean(low - high) == pytest.approx(22.85 - 11.88, abs=1)
+
+
 def test_the_link_budget_gives_thermal_noise_and_path_loss():
     assert 10 * np.log10(Cell().noise_power) == pytest.approx(-174 + 70 + 9 - 46)
     ues = {"count": 1, "position_m": [200, 0]}

@@ -67,7 +67,7 @@ def parameters(model: str, state: str, release: int, f_ghz: float) -> Parameters
 
 
 def wall_loss_db(f_ghz: float, high_loss: bool, release: int) -> tuple[float, float]:
-    """Mean and standard deviation of the loss through an outer wall (Table 7.4.3-2)."""
+    """Mean and standard deviation of a low- or high-loss wall's loss (Table 7.4.3-2)."""
     coated_glass = 25.4 + 0.11 * f_ghz if release == 19 else 23 + 0.3 * f_ghz
     glass, share, std = (coated_glass, 0.7, 6.5) if high_loss else (2 + 0.2 * f_ghz, 0.3, 4.4)
     through = share * from_db(-glass) + (1 - share) * from_db(-5 - 4 * f_ghz)
@@ -100,6 +100,10 @@ class Environment(ABC):
         self, d: Real, f_ghz: float, bs_m: float, ue_m: float, los: bool
     ) -> tuple[Real, Real]:
         """The mean of log10 ZSD, and the ZOD offset in degrees (Tables 7.5-7 to 7.5-9)."""
+
+    def has_fixed_walls(self, f_ghz: float) -> bool:
+        """Whether Table 7.4.3-3 applies to buildings: in UMa and UMi below 6 GHz."""
+        return self.tall_buildings and f_ghz < 6
 
     def los_shadowing_scale(self, d: Real, f_ghz: float, bs_m: float, ue_m: float) -> Real:
         """The factor on the tabulated shadowing of an outdoor LOS link."""

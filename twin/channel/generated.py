@@ -15,7 +15,7 @@ from twin.channel.events import NewEnvironment, Speed
 from twin.channel.models import ChannelModel
 from twin.channel.track_file import read_tracks
 from twin.channel.tracks import Track, inside, random_track, recorded_track
-from twin.channel.ues import MOST_UES, Group
+from twin.channel.ues import MOST_UES, USUAL_HIGH_LOSS_FRACTION, Group
 from twin.errors import InputError
 from twin.streams import Streams, stream
 
@@ -173,11 +173,13 @@ class SystemLevel(Moving):
         """Whether each UE is indoors, and where."""
         from twin.channel.site import Terminal
 
+        fixed_walls = ENVIRONMENTS[site.model].has_fixed_walls(site.carrier_ghz)
+        usual = None if fixed_walls else USUAL_HIGH_LOSS_FRACTION
         return [
             Terminal.draw(
                 site.model,
                 group.indoor_fraction,
-                group.high_loss_fraction,
+                usual if group.high_loss_fraction is None else group.high_loss_fraction,
                 self._streams("terminal", ue),
             )
             for ue, (group, _) in enumerate(self._members)

@@ -18,6 +18,8 @@ RAY_IDS = 1024
 _SPREAD_LIMITS_DEG = np.array([104, 104, 52, 52])[:, None]
 # LOS gives way to NLOS over this range of its unit Gaussian field: a few metres.
 _LOS_BLEND = 0.2
+_FIXED_WALL_DB = 20.0
+_INDOORS_DB_PER_M = 0.5
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,8 @@ class Terminal:
 
     indoor: bool = False
     floor: int = 0
-    high_loss: bool = False
+    high_loss: bool | None = None
+    """Its kind of building in Table 7.4.3-2. None: Table 7.4.3-3 if that applies, else low-loss."""
 
     @property
     def height_m(self) -> float:
@@ -34,7 +37,10 @@ class Terminal:
 
     @staticmethod
     def draw(
-        model: str, indoor_fraction: float, high_loss_fraction: float, rng: np.random.Generator
+        model: str,
+        indoor_fraction: float,
+        high_loss_fraction: float | None,
+        rng: np.random.Generator,
     ) -> "Terminal":
         """A UE outdoors, or on any floor of a building of 4 to 8 floors (RMa: the ground floor)."""
         if rng.random() >= indoor_fraction:
@@ -42,6 +48,8 @@ class Terminal:
         if not ENVIRONMENTS[model].tall_buildings:
             return Terminal(indoor=True)
         floor = int(rng.integers(rng.integers(4, 9)))
+        if high_loss_fraction is None:
+            return Terminal(True, floor)
         return Terminal(True, floor, bool(rng.random() < high_loss_fraction))
 
 
@@ -157,7 +165,7 @@ class Site:
         return Rays.join(states)
 
     def indoor_depths_m(self, xy_m: Real, terminal: Terminal) -> Real:
-        """(2, point) uniform distances, the lesser of which is the UE's depth in its building."""
+        """(2, point) uniform distances, the lesser of which is the depth for Table 7.4.3-2."""
         draws = self._gaussians([25, 25], xy_m, "building", terminal.floor)
         return self._environment.deepest_indoors_m * ndtr(draws)
 
@@ -173,10 +181,16 @@ class Site:
         """How deep inside its building the UE is, and what that and the wall cost (7.4.3.1)."""
         if not terminal.indoor:
             return 0.0, 0.0
+        if terminal.high_loss is None and self._environment.has_fixed_walls(self.carrier_ghz):
+            # Table 7.4.3-3 has one uniform depth for each link. Its 7 dB of shadowing are those
+            # of the indoor parameters.
+            draw = self._gaussians([25], xy_m, "depth", self.number, terminal.floor)[0]
+            depth_m = self._environment.deepest_indoors_m * ndtr(draw)
+            return depth_m, _FIXED_WALL_DB + _INDOORS_DB_PER_M * depth_m
         depth_m = self.indoor_depths_m(xy_m, terminal).min(axis=0)
         wall = self._gaussians([10], xy_m, "wall", terminal.floor)[0]
-        mean_db, std_db = wall_loss_db(self.carrier_ghz, terminal.high_loss, self.release)
-        return depth_m, mean_db + 0.5 * depth_m + std_db * wall
+        mean_db, std_db = wall_loss_db(self.carrier_ghz, bool(terminal.high_loss), self.release)
+        return depth_m, mean_db + _INDOORS_DB_PER_M * depth_m + std_db * wall
 
     def _gaussians(self, distances_m: list[float], xy_m: Real, *key: int | str) -> Real:
         if key not in self._fields:

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from twin.settings import KeyProblem, Settings
 
 MOST_UES = 1000
+USUAL_HIGH_LOSS_FRACTION = 0.5
 Pair = Annotated[list[float], Field(min_length=2, max_length=2)]
 
 
@@ -35,8 +36,8 @@ class Group(Settings):
     """First direction of a straight track, from +x towards +y. Left out: uniform."""
     indoor_fraction: float = Field(0, ge=0, le=1)
     """Probability that a UE is indoors, on a random floor, for the whole run."""
-    high_loss_fraction: float = Field(0.5, ge=0, le=1)
-    """Probability that an indoor UE's building is of the high-loss kind (never in RMa)."""
+    high_loss_fraction: float | None = Field(None, ge=0, le=1)
+    """Share of high-loss buildings (none in RMa). Left out: 0.5, or 20 dB walls below 6 GHz."""
 
     @model_validator(mode="after")
     def _check_geometry(self) -> Self:
