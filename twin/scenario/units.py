@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from twin.channel.identity import as_hashed
 from twin.files import by_content, digest
 from twin.provenance.own import own_code_hash
 from twin.provenance.plug_ins import code_hash, plug_ins_in
@@ -23,7 +24,7 @@ class Point:
         """Equal for two scenarios whose policies may be compared slot by slot."""
         scenario = self.scenario
         shared = scenario.model_dump(exclude={"seed", "seeds", "policies"}, exclude_none=True)
-        return digest([by_content(shared), code_hash(self.world_settings)])
+        return digest([by_content(as_hashed(shared)), code_hash(self.world_settings)])
 
     @property
     def world_settings(self) -> list[Any]:
