@@ -5,7 +5,8 @@ import numpy as np
 from benchmarks.measure import Row, seconds
 from tests import plain_codebooks
 from twin import nr
-from twin.channel import Cell, generate
+from twin.channel import generate
+from twin.world.cell import Cell
 
 NAMES = {nr.Type1: "Type I", nr.Type2: "Type II", nr.EnhancedType2: "eType II"}
 

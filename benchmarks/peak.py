@@ -8,8 +8,8 @@ import torch
 
 from benchmarks import sampling, solver
 from benchmarks.measure import Row, seconds
-from twin import simd
 from twin.channel import generate, link
+from twin.kernels import simd
 from twin.learning import Architecture
 from twin.learning.store import Model
 from twin.precoding import stochastic_wmmse

@@ -6,8 +6,8 @@ import torch
 from benchmarks import batched
 from benchmarks.measure import Row, seconds
 from tests import textbook
+from twin.kernels.principal import principal_components
 from twin.precoding import start_point, stochastic_wmmse
-from twin.principal import principal_components
 
 NOISE = 0.1
 

@@ -5,11 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from twin.channel import Panel, Playback, Site, Terminal, World
+from twin.channel import Playback, Site, Terminal, World
 from twin.channel.environments import ENVIRONMENTS
 from twin.channel.neighbours import Interference
 from twin.channel.rays import element_amplitude
 from twin.streams import stream
+from twin.world.cell import Panel
 
 RANGES_M = {"uma": (35, 250), "umi": (10, 100), "rma": (35, 1000)}
 SITE_DISTANCE_M = {"uma": 500, "umi": 200}

@@ -9,10 +9,10 @@ from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
 import twin
+from twin.execution.runner import execute
 from twin.logs.folder import RunFolder
 from twin.scenario.loading import Document
 from twin.scenario.study import Study
-from twin.sim.runner import execute
 
 ROOT = Path(__file__).parents[1]
 SMALL = {"slots": 60, "cell": {"snr_db": 10}, "ues": {"count": 4}, "policies": {"type1-wmmse": {}}}

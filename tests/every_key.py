@@ -1,15 +1,15 @@
 """Every key of a scenario, each with a small scenario in which it takes effect."""
 
 from tests.conftest import TINY_OFFLINE, TINY_ONLINE
-from twin.channel.cell import Cell
-from twin.channel.events import EVENTS
 from twin.channel.generated import Cdl, SystemLevel
 from twin.channel.neighbours import Neighbours
-from twin.channel.ues import Ues
 from twin.mac.settings import Link, Traffic
-from twin.nr.feedback import Feedback
+from twin.nr.report import Feedback
 from twin.scenario.policy import PARTS, Policy
 from twin.scenario.schema import Scenario
+from twin.world.cell import Cell
+from twin.world.events import EVENTS
+from twin.world.ues import Ues
 
 _NEEDED = {"points": 200, "drops": 1, "steps": 2, "slot": 5, "antennas": [0], "speed_kmh": 3}
 _PRESETS = {"offline-cvae": TINY_OFFLINE, "online-cvae": TINY_ONLINE}

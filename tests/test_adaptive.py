@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 import twin
 from tests import plug_ins, textbook
 from tests.conftest import SMALL, simulate_into, trace
+from twin.kernels.principal import principal_components
 from twin.precoding import moment_wmmse, wmmse
-from twin.principal import principal_components
-from twin.sim.unit import started
+from twin.sim.network import started
 
 ADAPTIVE = {"policies": {"adaptive": {}}}
 PLAN = "policies.adaptive.plan"

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import twin
 from tests.conftest import SMALL
 from twin.nr import levels
+from twin.world.cell import Cell
 
 SNRS_DB = [-10, 10, 20, 30, 50]
 ALONE = {"kind": "max-rate", "max_ues": 1}
@@ -100,7 +101,7 @@ def test_the_oracle_reaches_the_best_ue_alone_in_every_slot(simulate, world):
 
 @given(snr_db=st.floats(-20, 78), rise_db=st.floats(0, 20))
 def test_levels_give_the_sinr_to_half_a_step_and_the_snr_past_40_db(snr_db, rise_db):
-    cell = twin.channel.Cell()
+    cell = Cell()
     received = np.full((1, 2, 8), (cell.noise_power * 10 ** ((snr_db + rise_db) / 10)) ** 0.5)
     rise, ue = np.array([10 ** (rise_db / 10)]), np.arange(1)
     sent = levels.LevelMeter(cell, 1, 0.005, None).measure(0, ue, ue == 0, received, rise)

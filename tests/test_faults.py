@@ -29,9 +29,9 @@ from tests.survival import check_damaged, check_resumed, tables
 from tests.test_folders import stamps, wait_for
 from twin import InputError, RunError
 from twin.errors import WriteError
+from twin.execution.runner import execute
 from twin.logs import writer
 from twin.logs.folder import RunFolder
-from twin.sim.runner import execute
 
 LEARNERS = {"slots": 30, "policies": {"offline": TINY_OFFLINE, "online": TINY_ONLINE}}
 

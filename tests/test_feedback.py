@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from tests import plain_codebooks
 from tests.textbook import gaussian
 from twin import InputError
-from twin.channel import Cell
 from twin.nr import PORT_LAYOUTS, EnhancedType2, Type1, Type2, pilot_matrix
 from twin.nr.cqi import EFFICIENCY, cqi_index, reported_snr
-from twin.nr.feedback import Feedback, choose_csi
+from twin.nr.report import Feedback, choose_csi
+from twin.world.cell import Cell
 
 LAYOUTS = [layout for layouts in PORT_LAYOUTS.values() for layout in layouts]
 

@@ -11,7 +11,8 @@ from tests import calibration
 from tests.conftest import simulate_into, trace
 from twin import figures
 from twin.nr.cqi import EFFICIENCY as CQI_EFFICIENCY
-from twin.nr.mcs import EFFICIENCY, block_error_rate, effective_sinr
+from twin.nr.mcs import EFFICIENCY
+from twin.phy.blocks import block_error_rate, effective_sinr
 
 LINK = {"slot_ms": 1, "link": {}}
 

@@ -10,7 +10,8 @@ from tests.conftest import ROOT
 def test_the_kernels_match_their_plain_versions_on_a_generic_cpu():
     generic = {"env": os.environ | {"NUMBA_CPU_NAME": "generic"}, "cwd": ROOT, "text": True}
     lanes = subprocess.check_output(
-        [sys.executable, "-c", "import twin.simd; print(twin.simd.LANES)"], **generic
+        [sys.executable, "-c", "import twin.kernels.simd; print(twin.kernels.simd.LANES)"],
+        **generic,
     )
     files = [f"tests/test_{name}.py" for name in ("precoding", "feedback", "channel", "learning")]
     chosen = "textbook or plain_numpy or plain_sum or compiled"

@@ -4,11 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests import textbook
-from twin import Request, simd
+from twin import Request
+from twin.kernels import simd
+from twin.kernels.principal import principal_components
 from twin.parts import Estimate
 from twin.precoding import ezf, rzf, sinr, start_point, stochastic_wmmse, wmmse
-from twin.principal import principal_components
-from twin.selection import expected_rates, worth_serving
+from twin.precoding.selection import expected_rates, worth_serving
 
 
 def on_copies(channel, noise_power, **settings):

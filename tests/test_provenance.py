@@ -15,10 +15,10 @@ import twin
 from tests.conftest import ROOT, SMALL, simulate_into
 from tests.test_folders import stamps
 from twin import InputError
+from twin.execution.runner import execute
 from twin.logs.folder import RunFolder
 from twin.scenario.loading import Document
 from twin.scenario.study import Study
-from twin.sim.runner import execute
 
 SCHEDULER = "policies.type1-wmmse.scheduler"
 SOURCE = """

@@ -10,9 +10,10 @@ import twin
 from tests import plug_ins
 from tests.conftest import SMALL, TINY_OFFLINE, TINY_ONLINE, cli, ordered, trace
 from tests.textbook import gaussian
-from twin.channel import Cell, generate
+from twin.channel import generate
 from twin.nr import Type1, pilot_matrix
 from twin.scenario.presets import PRESETS
+from twin.world.cell import Cell
 
 EVERY_PRESET = {name: {} for name in PRESETS} | {
     "offline-cvae": TINY_OFFLINE,

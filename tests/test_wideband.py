@@ -9,10 +9,11 @@ from tests.test_feedback import configurations, sgcs
 from tests.test_link import steady_channel
 from tests.textbook import gaussian
 from twin import InputError
-from twin.channel import Cell, generate
+from twin.channel import generate
 from twin.nr import EnhancedType2, Feedback, Type1, Type2, pilot_matrix
 from twin.nr.cqi import cqi_index, subband_snr
-from twin.nr.feedback import choose_csi
+from twin.nr.report import choose_csi
+from twin.world.cell import Cell
 
 WIDE = {"slot_ms": 1, "cell.subband_prbs": 4}
 

@@ -19,7 +19,7 @@ from .channel.models import ChannelModel as ChannelModel
 from .errors import InputError as InputError
 from .errors import PartError as PartError
 from .errors import RunError as RunError
-from .nr.feedback import Report as Report
+from .nr.report import Report as Report
 from .parts import Adapter as Adapter
 from .parts import Belief as Belief
 from .parts import Context as Context

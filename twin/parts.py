@@ -4,23 +4,21 @@ Arrays are in the convention y = h^H v. Of these, only an estimator runs at the 
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from twin.arrays import Complex, Index, Mask, Real, power
-from twin.channel.cell import Cell
+from twin.channel.world import World
 from twin.choices import Part
 from twin.nr.codebook import Codebook
-from twin.nr.feedback import Feedback, Report
+from twin.nr.report import Feedback, Report
 from twin.streams import Streams
-
-if TYPE_CHECKING:
-    from twin.channel.world import World
+from twin.world.cell import Cell
 
 
 @dataclass(frozen=True)
@@ -110,7 +108,7 @@ class Estimate:
 
     @classmethod
     def from_samples(cls, known: Mask, samples: Complex, **others: Any) -> "Estimate":
-        from twin.principal import principal_components
+        from twin.kernels.principal import principal_components
 
         return cls(known, principal_components(samples), samples, **others)
 
@@ -199,8 +197,19 @@ class PolicyPart(Part):
     needs_cell_pilots: ClassVar[bool] = False
     """Whether it is trained for the cell's own Q, and cannot follow a plan that changes it."""
 
-    def fit(self, world: "World") -> None:
+    def fit(self, world: World) -> None:
         """Before any work: fill in settings from the world's, or raise `InputError`."""
+
+    def check_pilots(self, pilots: Complex) -> None:
+        """Before any work: raise `InputError` if it cannot work with the cell's Q."""
+
+    def least_bytes(self, world: World, feedback: Feedback) -> Iterator[tuple[str, int]]:
+        """Its large arrays' sizes, each with the keys that set it, for the limit on memory."""
+        yield from ()
+
+    def trained_in(self) -> dict[str, Any] | None:
+        """The world in which it is trained before the run, if it is."""
+        return None
 
     def start(self, context: Context) -> None:
         """Set up for a run. All randomness must come from `context.streams`."""
@@ -208,6 +217,13 @@ class PolicyPart(Part):
     def pretraining(self) -> list[Fit]:
         """What was trained before the run."""
         return []
+
+    def next_job(self, slot: int) -> Job | None:
+        """Asked in each slot in which no job is running."""
+        return None
+
+    def save(self, path: Path, origin: dict[str, Any]) -> None:
+        """At the end of the run, write what was learned, marked with where it was learned."""
 
 
 class StationPart(PolicyPart):
@@ -254,6 +270,12 @@ class Estimator(PolicyPart):
 class Belief(StationPart):
     """Turns reports into what the base station believes about the channels."""
 
+    is_oracle: ClassVar[bool] = False
+    """Whether `reveal` shows it the true channel. It is then a bound, and never a winner."""
+
+    def reveal(self, channel: Complex) -> None:
+        """For an oracle: take in this slot's (ue, subband, antenna) channel."""
+
     @abstractmethod
     def observe(self, reports: Sequence[Report]) -> None:
         """Take in the reports on one slot, as they arrive."""
@@ -265,13 +287,6 @@ class Belief(StationPart):
     def needs(self) -> set[str]:
         """The names of the codebooks without which it cannot work."""
         return set()
-
-    def next_job(self, slot: int) -> Job | None:
-        """Asked in each slot in which no job is running."""
-        return None
-
-    def save(self, path: Path, origin: dict[str, Any]) -> None:
-        """At the end of the run, write what was learned, marked with where it was learned."""
 
 
 class Scheduler(StationPart):

@@ -13,11 +13,11 @@ from twin.channel.models import ChannelModel
 from twin.channel.world import Playback
 from twin.choices import Part
 from twin.errors import PartError
+from twin.execution.runner import execute
 from twin.logs.folder import RunFolder
 from twin.scenario.loading import Document
 from twin.scenario.policy import PARTS
 from twin.scenario.study import Study, world_of
-from twin.sim.runner import execute
 from twin.streams import stream
 
 _SCENARIO = {

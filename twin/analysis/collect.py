@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from twin.analysis.digest import Digest, add_link, digest_unit, read_columns
-from twin.analysis.run import Run
+from twin.analysis.logged import Logged
 from twin.arrays import Real
 from twin.errors import InputError
 from twin.logs.manifest import PointRecord, UnitRecord
@@ -23,7 +23,7 @@ from twin.logs.manifest import PointRecord, UnitRecord
 class Result:
     """One finished unit."""
 
-    run: Run
+    run: Logged
     record: UnitRecord
     parts: dict[str, list[Path]]
     digest: Digest = field(init=False)
@@ -101,7 +101,7 @@ class Group:
         return self.point.slot_ms / 1000
 
 
-def collect(runs: Sequence[Run]) -> list[Group]:
+def collect(runs: Sequence[Logged]) -> list[Group]:
     """Read the runs once. A policy whose settings, code or data differ gets its run's name too."""
     runs = list({run.path: run for run in runs}.values())
     names = Counter(run.path.name for run in runs)

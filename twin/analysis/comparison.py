@@ -1,300 +1,30 @@
-"""Comparing policies: summaries, paired differences, crossings and recoveries."""
+"""Comparing the policies of some runs."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from twin.analysis import intervals, timing
-from twin.analysis.collect import Group, Result, Series, collect
-from twin.analysis.metrics import LINK_METRICS, METRICS
-from twin.analysis.run import Run
-from twin.arrays import Real
-from twin.errors import InputError, suggest
-
-Row = dict[str, Any]
-_USUAL_BASELINE = "type1-wmmse"
-_WINDOWS_IN_A_RUN = 20
+from twin.analysis import tables
+from twin.analysis.logged import Logged
+from twin.analysis.statistics import Statistics
+from twin.errors import InputError
 
 
-class Comparison:
-    """Four tables with a column for each swept key. `_low` and `_high` bound 95% intervals."""
-
-    def __init__(
-        self, runs: Sequence[Run], baseline: str | None = None, window_s: float | None = None
-    ) -> None:
-        if window_s is not None and not 0 < window_s < np.inf:
-            raise InputError(f"the window must be a positive number of seconds, not {window_s}")
-        self.runs, self.groups, self._window_s = runs, collect(runs), window_s
-        series = [each for group in self.groups for each in group.series.values()]
-        self.policies = list(dict.fromkeys(each.name for each in series))
-        if baseline is not None and baseline not in self.policies:
-            raise InputError(
-                f"there is no policy {baseline!r} to be the baseline; "
-                f"{suggest(baseline, self.policies)}"
-            )
-        usual = sorted(series, key=lambda s: (s.name != _USUAL_BASELINE, s.belief == "oracle"))
-        self.baseline = baseline or usual[0].name
-        self._measured: dict[tuple[int, bool], Real] = {}
+class Comparison(Statistics):
+    """The data frames `summary`, `differences`, `crossings` and `recoveries`, and their text."""
 
     def __repr__(self) -> str:
         return self.to_text()
 
-    @property
-    def coded(self) -> bool:
-        """Whether every world has a [link], so that goodput is what counts."""
-        return all(group.point.coded for group in self.groups)
-
-    def window_slots(self, group: Group) -> int:
-        """Rates are smoothed over this many slots: a twentieth of the run unless set."""
-        slots = group.point.slots
-        wanted = (
-            slots / _WINDOWS_IN_A_RUN if self._window_s is None else self._window_s / group.slot_s
-        )
-        return min(max(round(wanted), 1), slots)
-
-    @cached_property
-    def summary(self) -> pd.DataFrame:
-        """A row for each policy."""
-        return self._table(self._summary_rows, [])
-
-    @cached_property
-    def differences(self) -> pd.DataFrame:
-        """A row for each policy and measure: policy less baseline, over the seeds that both ran."""
-        columns = [
-            "baseline",
-            "metric",
-            "difference",
-            "low",
-            "high",
-            "percent",
-            "seeds",
-            "interval",
-        ]
-        return self._table(self._difference_rows, columns)
-
-    @cached_property
-    def crossings(self) -> pd.DataFrame:
-        """Each policy against the baseline, and each online learner against each offline one."""
-        return self._table(
-            self._crossing_rows, ["against", "overtakes_s", "overtakes", "repaid_s", "repaid"]
-        )
-
-    @cached_property
-    def recoveries(self) -> pd.DataFrame:
-        """A row for each policy and each slot with scripted events."""
-        return self._table(self._recovery_rows, ["event", "time_s", "recovery_s", "recovery"])
-
-    @cached_property
-    def notes(self) -> list[str]:
-        """What a reader must know to interpret the tables."""
-        notes = []
-        for run in self.runs:
-            if missing := sum(not unit.finished for unit in run.manifest.units):
-                notes.append(
-                    f"{run.path.name} is unfinished: {missing} of {len(run.manifest.units)} "
-                    "units are left out."
-                )
-            if outdated := sum(bool(unit.successor) for unit in run.manifest.units):
-                notes.append(
-                    f"{run.path.name} is unfinished: {outdated} of {len(run.manifest.units)} "
-                    "units are from before a change, and are still to be redone."
-                )
-        if any(group.mixes_code for group in self.groups):
-            notes.append(
-                "These results come from different code or data: twin, a library, or a file that "
-                "a plug-in reads. That may be the cause of a difference between them."
-            )
-        if "run" in self.groups[0].keys:
-            notes.append(
-                "The runs were made in different worlds. Policies are paired only within a world."
-            )
-        if unpaired := [g.label for g in self.groups if self.baseline not in g.series]:
-            notes.append(
-                f"{self.baseline} did not run at {'; '.join(unpaired[:5])}, so nothing is "
-                "paired there."
-            )
-        methods = set(self.summary["interval"]) | set(self.differences["interval"])
-        if "seeds" in methods:
-            notes.append("Intervals are 95%, from Student's t over seeds.")
-        if any(group.point.one_drop for group in self.groups):
-            notes.append(
-                "Seeds on a trace share one channel, so the interval covers one drop: 95%, "
-                "from a block bootstrap over time."
-            )
-        elif "blocks" in methods:
-            notes.append(
-                "With one seed the interval covers one drop: 95%, from a block bootstrap over time."
-            )
-        return notes
-
     def to_text(self) -> str:
         """The tables for a terminal."""
-        from twin.analysis.tables import as_text
-
-        return as_text(self)
+        return tables.as_text(self)
 
     def export(self, style: str, table: str | None = None) -> str:
         """The tables, or one of them, as "table", "csv", "json" or "latex"."""
-        from twin.analysis.tables import export
-
-        return export(self, style, table)
-
-    def _table(self, rows_of: Callable[[Group], Iterator[Row]], columns: list[str]) -> pd.DataFrame:
-        rows = [group.keys | row for group in self.groups for row in rows_of(group)]
-        keys = list(dict.fromkeys(key for group in self.groups for key in group.keys))
-        return pd.DataFrame(
-            rows,
-            columns=[
-                *keys,
-                "policy",
-                *(columns or [k for k in rows[0] if k not in (*keys, "policy")]),
-            ],
-        )
-
-    def _measure(self, result: Result, resampled: bool) -> Real:
-        """(metric, resample): the run itself first, then the bootstrap's resamples if asked for."""
-        key = id(result), resampled
-        if key not in self._measured:
-            totals = result.digest.totals
-            weights = intervals.resampling_weights(len(totals.slots))
-            totals = totals.weighted(weights if resampled else weights[:1])
-            self._measured[key] = np.stack([metric.of(totals) for metric in METRICS.values()])
-        return self._measured[key]
-
-    def _estimate(
-        self, group: Group, series: Series, other: Series | None = None
-    ) -> tuple[Real, Real, Row]:
-        """Each measure's mean over seeds, less the other's if given, and its half-width."""
-        seeds = series.shared_seeds(other or series)
-        one_drop = group.point.one_drop or len(seeds) == 1
-        values = np.stack([self._measure(series.results[seed], one_drop) for seed in seeds])
-        if other:
-            values = values - [self._measure(other.results[seed], one_drop) for seed in seeds]
-        mean = values.mean(axis=0)
-        if one_drop:
-            stretches = len(series.results[seeds[0]].digest.totals.slots)
-            half = np.array([intervals.over_blocks(row, stretches) for row in mean])
-        else:
-            half = intervals.over_seeds(values[..., 0])
-        return (
-            mean[:, 0],
-            half,
-            {"seeds": len(seeds), "interval": "blocks" if one_drop else "seeds"},
-        )
-
-    def _summary_rows(self, group: Group) -> Iterator[Row]:
-        for series in group.series.values():
-            means, halves, how = self._estimate(group, series)
-            row: Row = {"policy": series.name}
-            for name, mean, half in zip(METRICS, means, halves, strict=True):
-                row |= {name: mean, f"{name}_low": mean - half, f"{name}_high": mean + half}
-            results = series.results.values()
-            reports = sum(result.digest.cqi_reports for result in results)
-            saturated = sum(result.digest.cqi_saturated for result in results)
-            costs = pd.DataFrame([_training_cost(result, group) for result in results]).mean()
-            yield row | {"cqi_saturated": saturated / reports if reports else np.nan, **costs} | how
-
-    def _pairs(
-        self, group: Group, rivals: Callable[[Series], list[str]]
-    ) -> Iterator[tuple[Series, Series]]:
-        for series in group.series.values():
-            for name in dict.fromkeys(rivals(series)):
-                other = group.series.get(name)
-                if other and other is not series and series.shared_seeds(other):
-                    yield series, other
-
-    def _difference_rows(self, group: Group) -> Iterator[Row]:
-        for series, baseline in self._pairs(group, lambda _: [self.baseline]):
-            means, halves, how = self._estimate(group, series, baseline)
-            shared = [baseline.results[seed] for seed in series.shared_seeds(baseline)]
-            levels = np.mean([self._measure(result, False)[:, 0] for result in shared], axis=0)
-            for name, mean, half, level in zip(METRICS, means, halves, levels, strict=True):
-                if name in LINK_METRICS and not group.point.coded:
-                    continue
-                percent = 100 * mean / level if level > 1e-9 else np.nan
-                values = {
-                    "difference": mean,
-                    "low": mean - half,
-                    "high": mean + half,
-                    "percent": percent,
-                }
-                yield (
-                    {"policy": series.name, "baseline": baseline.name, "metric": name}
-                    | values
-                    | how
-                )
-
-    def _crossing_rows(self, group: Group) -> Iterator[Row]:
-        offline = [name for name, series in group.series.items() if _trains(series, online=False)]
-        window = self.window_slots(group)
-
-        def rivals(series: Series) -> list[str]:
-            return [self.baseline, *(offline if _trains(series, online=True) else [])]
-
-        for series, other in self._pairs(group, rivals):
-            seeds = series.shared_seeds(other)
-            lead = (series.sum_rates(seeds) - other.sum_rates(seeds)).mean(axis=0, dtype=float)
-            row: Row = {"policy": series.name, "against": other.name}
-            for name, curve, hold in (
-                ("overtakes", timing.moving_mean(lead, window), window),
-                ("repaid", lead.cumsum(), 1),
-            ):
-                slot = timing.ahead_from(curve, hold)
-                row |= _timed(
-                    name,
-                    slot,
-                    group,
-                    "from the start",
-                    "no crossing" if name == "overtakes" else "not repaid",
-                )
-            yield row
-
-    def _recovery_rows(self, group: Group) -> Iterator[Row]:
-        slots = sorted({slot for slot, _ in group.point.events if slot > 0})
-        for series in group.series.values() if slots else ():
-            rate = series.sum_rates().mean(axis=0, dtype=float)
-            for slot, end in zip(slots, [*slots[1:], len(rate)], strict=True):
-                kinds = dict.fromkeys(kind for at, kind in group.point.events if at == slot)
-                taken = timing.recovery_slots(rate, slot, end, self.window_slots(group))
-                event = {
-                    "policy": series.name,
-                    "event": ", ".join(kinds),
-                    "time_s": slot * group.slot_s,
-                }
-                yield event | _timed("recovery", taken, group, "no drop", "not recovered")
+        return tables.export(self, style, table)
 
 
-def _timed(name: str, slot: int | None, group: Group, at_once: str, never: str) -> Row:
-    seconds = np.nan if slot is None else slot * group.slot_s
-    return {
-        f"{name}_s": seconds,
-        name: never if slot is None else f"{seconds:.4g} s" if slot else at_once,
-    }
-
-
-def _trains(series: Series, online: bool) -> bool:
-    """Whether a policy trains during the run or, if not `online`, only before it."""
-    during = [
-        row["slot"] is not None for result in series.results.values() for row in result.training
-    ]
-    return any(during) if online else bool(during) and not any(during)
-
-
-def _training_cost(result: Result, group: Group) -> Row:
-    jobs = {(row["slot"], row["ready_slot"]) for row in result.training if row["slot"] is not None}
-    return {
-        "training_jobs": len(jobs),
-        "training_s": sum(ready - start for start, ready in jobs) * group.slot_s,
-        "online_steps": sum(row["steps"] for row in result.training if row["slot"] is not None),
-        "offline_steps": sum(row["steps"] for row in result.training if row["slot"] is None),
-    }
-
-
-Runs = Run | str | Path
+Runs = Logged | str | Path
 
 
 def compare(
@@ -312,5 +42,5 @@ def compare(
     if not flat:
         raise InputError("name at least one run folder")
     return Comparison(
-        [run if isinstance(run, Run) else Run(run) for run in flat], baseline, window_s
+        [run if isinstance(run, Logged) else Logged(run) for run in flat], baseline, window_s
     )

@@ -4,16 +4,14 @@ import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from twin.analysis.metrics import BLOCK_METRICS, CELL_METRICS, METRICS, PACKET_METRICS
+from twin.analysis.statistics import Statistics
 from twin.errors import InputError, suggest
-
-if TYPE_CHECKING:
-    from twin.analysis.comparison import Comparison
 
 TABLES = ["summary", "differences", "crossings", "recoveries"]
 STYLES = ["table", "csv", "json", "latex"]
@@ -50,7 +48,7 @@ def _labels(row: dict[str, Any], keys: list[str]) -> list[str]:
     return ["-" if pd.isna(row[key]) else str(row[key]) for key in keys]
 
 
-def measures(comparison: "Comparison", title: str, names: list[str]) -> Shown:
+def measures(comparison: Statistics, title: str, names: list[str]) -> Shown:
     """Some measures of each policy, with intervals."""
     keys, rows = _keys(comparison.summary), []
     for row in comparison.summary.to_dict("records"):
@@ -62,12 +60,12 @@ def measures(comparison: "Comparison", title: str, names: list[str]) -> Shown:
     return Shown("summary", title, keys + [METRICS[n].heading for n in names], rows, len(keys))
 
 
-def _measured(comparison: "Comparison", names: Iterable[str]) -> list[str]:
+def _measured(comparison: Statistics, names: Iterable[str]) -> list[str]:
     """Those of the measures that some policy has."""
     return [name for name in names if comparison.summary[name].notna().any()]
 
 
-def headline(comparison: "Comparison") -> list[Shown]:
+def headline(comparison: Statistics) -> list[Shown]:
     """The tables that close a run."""
     tables = {
         "Over the coded link": _measured(comparison, BLOCK_METRICS),
@@ -77,7 +75,7 @@ def headline(comparison: "Comparison") -> list[Shown]:
     return [measures(comparison, title, names) for title, names in tables.items() if names]
 
 
-def _costs(comparison: "Comparison") -> Shown:
+def _costs(comparison: Statistics) -> Shown:
     keys = _keys(comparison.summary)
     columns = {
         "training_jobs": ("Jobs", 0, 1),
@@ -96,7 +94,7 @@ def _costs(comparison: "Comparison") -> Shown:
     )
 
 
-def _differences(comparison: "Comparison") -> Shown:
+def _differences(comparison: Statistics) -> Shown:
     frame, names = comparison.differences, ["sum_rate", "p5_ue_rate", "median_angle_deg"]
     if comparison.coded:
         names = _measured(comparison, _PACKET_DIFFERENCES) or ["goodput_mbps", "sum_rate"]
@@ -127,7 +125,7 @@ def _words(name: str, title: str, frame: pd.DataFrame, columns: dict[str, str]) 
     return Shown(name, title, keys + list(columns.values()), rows, len(keys) + 1)
 
 
-def shown(comparison: "Comparison") -> list[Shown]:
+def shown(comparison: Statistics) -> list[Shown]:
     """Every table that has rows."""
     crossings = {"against": "against", "overtakes": "Overtakes", "repaid": "Early loss repaid"}
     recoveries = {"event": "event", "time_s": "At (s)", "recovery": "Recovery"}
@@ -161,7 +159,7 @@ def plain(table: Shown) -> str:
     return "\n".join([table.title, *(line.rstrip() for line in aligned)])
 
 
-def as_text(comparison: "Comparison", tables: list[Shown] | None = None) -> str:
+def as_text(comparison: Statistics, tables: list[Shown] | None = None) -> str:
     blocks = [plain(table) for table in (shown(comparison) if tables is None else tables)]
     return "\n\n".join([*blocks, "\n".join(comparison.notes)]) + "\n"
 
@@ -205,7 +203,7 @@ def as_csv(frame: pd.DataFrame) -> str:
     return frame.map(inert).rename(columns=inert).to_csv(index=False, lineterminator="\n")
 
 
-def export(comparison: "Comparison", style: str, table: str | None) -> str:
+def export(comparison: Statistics, style: str, table: str | None) -> str:
     """CSV holds one table: the summary, unless another is named."""
     for word, known in (style, STYLES), (table or TABLES[0], TABLES):
         if word not in known:

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from twin.analysis.collect import Group
-from twin.analysis.comparison import Comparison, Row
+from twin.analysis.comparison import Comparison
 from twin.analysis.metrics import METRICS, PACKET_METRICS, Metric
+from twin.analysis.statistics import Row
 
 _MOST_WORLDS = 6
 # A policy can speed up most users by abandoning the slowest. To win, its unfinished share must be

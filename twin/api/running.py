@@ -13,7 +13,7 @@ from twin.scenario.study import Study
 if TYPE_CHECKING:
     from twin.analysis.comparison import Comparison
     from twin.analysis.run import Run
-    from twin.sim.runner import Progress
+    from twin.execution.runner import Progress
 
 
 def check(scenario: Source, overrides: Mapping[str, Any] | None = None) -> Study:
@@ -70,8 +70,8 @@ def remove(
 
     `at` maps swept keys to one value each.
     """
+    from twin.execution import contents
     from twin.logs.folder import RunFolder
-    from twin.sim import contents
 
     return contents.remove(RunFolder(os.fspath(run)), policies, seeds, at or {})
 
@@ -86,8 +86,8 @@ def carry_out(
     progress: "Progress | None" = None,
 ) -> tuple["Run", "Comparison | None"]:
     """Run a checked study, and draw its figure if any unit finished."""
+    from twin.execution.runner import execute
     from twin.logs.folder import RunFolder
-    from twin.sim.runner import execute
 
     if jobs is not None and jobs < 1:
         raise InputError(f"jobs: must be at least 1, not {jobs}")

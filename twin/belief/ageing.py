@@ -3,8 +3,8 @@
 import numpy as np
 
 from twin.arrays import Complex, Index, Real
-from twin.jit import kernel
-from twin.nr.feedback import Report
+from twin.kernels.jit import kernel
+from twin.nr.report import Report
 from twin.parts import Context
 
 _REPORTS_IN_A_MEAN = 20

@@ -1,15 +1,16 @@
 """Beliefs that rest on each UE's latest report."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from pydantic import Field
 
 from twin.arrays import Complex, Index, Real
+from twin.channel.world import World
 from twin.nr.cqi import subband_snr
-from twin.nr.feedback import Report
 from twin.nr.pilots import same_pilots
+from twin.nr.report import Feedback, Report
 from twin.parts import Belief, Context, Estimate, Request
 from twin.streams import complex_normal
 
@@ -86,6 +87,17 @@ class Sampling(Codeword):
 
     samples: int = Field(100, ge=1, le=10_000)
     """Samples in a slot."""
+
+    def least_bytes(self, world: World, feedback: Feedback) -> Iterator[tuple[str, int]]:
+        ues, subbands, _ = world.shape
+        values = (
+            self.samples * ues * self._drawn_size(world) * (subbands if feedback.subband_cqi else 1)
+        )
+        slots = feedback.waiting_slots(world.slots) + 1
+        yield "samples or feedback.delay_slots", 8 * slots * values
+
+    def _drawn_size(self, world: World) -> int:
+        return world.cell.ports
 
     def start(self, context: Context) -> None:
         super().start(context)

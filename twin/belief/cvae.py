@@ -1,6 +1,6 @@
 """What the offline and the online CVAE beliefs share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -10,12 +10,13 @@ from pydantic import Field
 
 from twin.arrays import Complex, Index
 from twin.belief.codebook import Sampling
-from twin.errors import InputError, PartError
-from twin.learning.architecture import Architecture, Device, Recipe
+from twin.channel.world import World
+from twin.errors import InputError, PartError, within
+from twin.learning.architecture import Architecture, Device, Recipe, check_device
 from twin.learning.lineage import Stretch, from_facts
 from twin.learning.store import Model
-from twin.nr.feedback import Report
 from twin.nr.pilots import same_pilots
+from twin.nr.report import Feedback, Report
 from twin.parts import Context
 
 if TYPE_CHECKING:
@@ -41,8 +42,27 @@ class Cvae(Sampling, Recipe):
     model_path: str | None = None
     """A model that an earlier run saved. Its own architecture applies."""
 
+    def fit(self, world: World) -> None:
+        check_device(self.device)
+        if self.model_path is None:
+            super().fit(world)
+
     def needs(self) -> set[str]:
         return {"type1"}
+
+    def least_bytes(self, world: World, feedback: Feedback) -> Iterator[tuple[str, int]]:
+        yield from super().least_bytes(world, feedback)
+        if not self.model_path:
+            layers = (7 + 2 * self.residual_blocks) * self._networks(world)
+            yield "width or residual_blocks", 16 * layers * self.width**2
+            yield "batch", 8 * layers * self.width * self.batch
+
+    def _networks(self, world: World) -> int:
+        return 1
+
+    def check_pilots(self, pilots: Complex) -> None:
+        with within("model_path", ": "):
+            self.saved_model(pilots)
 
     def start(self, context: Context) -> None:
         super().start(context)

@@ -1,5 +1,6 @@
 """The offline scheme (Li et al., section IV): one CVAE for all UEs, trained in a simulator."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import ClassVar, Literal
 
@@ -15,6 +16,7 @@ from twin.learning.dataset import joined, reported_channels
 from twin.learning.lineage import Stretch
 from twin.learning.simulated import Simulated
 from twin.learning.store import Model
+from twin.nr.report import Feedback
 from twin.parts import Context, Estimate, Fit, Request
 from twin.streams import complex_normal, stream
 
@@ -33,12 +35,16 @@ class OfflineCvae(Cvae, Simulated):
     label_noise: float = Field(0, ge=0)
     """Variance of noise added to the labels, relative to their mean power per antenna."""
 
-    def fit(self, world: World) -> None:
-        if self.model_path is None:
-            super().fit(world)
-
     def learned_from(self) -> dict[str, list[Stretch]]:
         return Cvae.learned_from(self) or Simulated.learned_from(self)
+
+    def least_bytes(self, world: World, feedback: Feedback) -> Iterator[tuple[str, int]]:
+        yield from super().least_bytes(world, feedback)
+        if not self.model_path:
+            yield "points", 48 * self.points * self._drawn_size(world)
+
+    def _drawn_size(self, world: World) -> int:
+        return world.cell.antennas if self.labels == "channel" else world.cell.ports
 
     def start(self, context: Context) -> None:
         super().start(context)

@@ -1,7 +1,7 @@
 """The online scheme (Li et al., section V): a CVAE for each UE, trained on its Type II reports."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -12,10 +12,11 @@ from pydantic import Field, model_validator
 from twin import learning
 from twin.belief.codebook import NoisyCodeword
 from twin.belief.cvae import Cvae
+from twin.channel.world import World
 from twin.learning.architecture import Architecture, Examples, Weights
 from twin.learning.lineage import as_facts, from_facts, stretch_of
 from twin.learning.store import Model
-from twin.nr.feedback import Report
+from twin.nr.report import Feedback, Report
 from twin.parts import Context, Estimate, Fit, Job, Request
 from twin.settings import KeyProblem
 
@@ -46,6 +47,14 @@ class OnlineCvae(Cvae, NoisyCodeword):
 
     def needs(self) -> set[str]:
         return {"type1"} if self.model_path else {"type1", "type2"}
+
+    def least_bytes(self, world: World, feedback: Feedback) -> Iterator[tuple[str, int]]:
+        yield from super().least_bytes(world, feedback)
+        labels = min(self.buffer_labels, world.slots * world.cell.subbands // 10)
+        yield "buffer_labels", 32 * labels * world.ues.count * world.cell.ports
+
+    def _networks(self, world: World) -> int:
+        return world.ues.count
 
     def start(self, context: Context) -> None:
         super().start(context)

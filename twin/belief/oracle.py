@@ -1,19 +1,21 @@
 """The upper bound: the one belief that is shown the true channel."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
 from twin.arrays import Complex
-from twin.nr.feedback import Report
+from twin.nr.report import Report
 from twin.parts import Belief, Estimate, Request
 
 
 class Oracle(Belief):
     """Knows the true channel of the current slot, on every antenna."""
 
+    is_oracle: ClassVar[bool] = True
+
     def reveal(self, channel: Complex) -> None:
-        """Take in this slot's (ue, subband, antenna) channel."""
         self._channel = channel
 
     def observe(self, reports: Sequence[Report]) -> None:

@@ -3,18 +3,19 @@
 Powers are in units of the noise power, and vectors are on the ports.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from pydantic import Field
 
 from twin.arrays import Complex, Real, power, unit
-from twin.nr.feedback import Report
+from twin.channel.world import World
 from twin.nr.pilots import same_pilots
+from twin.nr.report import Feedback, Report
 from twin.parts import Belief, Context, Decision, Estimate, Request
 
 _PRIOR_REPORTS = 0.5  # a white covariance counts as much as this many reports
-_TYPE1_WORTH = 0.3  # of a Type II report, for the covariance
+_COARSE_WEIGHT = 0.3  # of a Type II report, for the covariance
 _QUANTISATION = 0.03  # the share of a report's power that is quantisation error
 _NOVELTY = 0.03  # the share of it that may lie where the covariance has nothing
 _UNREPORTED = 0.5  # a UE reports its strongest directions, so the others have less than usual
@@ -46,6 +47,11 @@ class Tracking(Belief):
     persistence: float | None = Field(None, ge=0, le=1)
     """The share of a report that still holds a slot later. Left out, it is learned for each UE."""
 
+    def least_bytes(self, world: World, feedback: Feedback) -> Iterator[tuple[str, int]]:
+        values = world.ues.count * world.cell.subbands * world.cell.ports**2
+        slots = feedback.waiting_slots(world.slots) + 1
+        yield "kind or feedback.delay_slots, which keeps moments", 16 * slots * values
+
     def start(self, context: Context) -> None:
         ues, ports = context.ues, context.cell.ports
         self._eye, self._noise_power = np.eye(ports), context.cell.noise_power
@@ -53,8 +59,10 @@ class Tracking(Belief):
         # An ACK says less than a rate does, and link adaptation has its own loop for it.
         self._calibration = 0 if context.coded else self.calibration
         self._pilots = context.pilots
-        self._sum, self._covariance, self._leftover = np.zeros((3, ues, ports, ports), complex)
-        self._mean, self._top = np.zeros((2, ues, context.cell.subbands, ports), complex)
+        self._sum, self._covariance, self._error_covariance = np.zeros(
+            (3, ues, ports, ports), complex
+        )
+        self._mean, self._eigenvector = np.zeros((2, ues, context.cell.subbands, ports), complex)
         self._measured, self._target = np.zeros((2, ues), int)
         self._known, self._precise = np.zeros((2, ues), bool)
         self._count, self._error = np.zeros(ues), np.full(ues, self.error)
@@ -68,9 +76,13 @@ class Tracking(Belief):
             reported = report.vectors * np.sqrt(report.subband_snr + 1e-9)[..., None]
             if precise and self.persistence is None:
                 self._learn_persistence(report)
-            self._mean[ues], self._leftover[ues] = self._conditioned(report, reported, snr)
-            self._learn_covariance(report, reported, 1 if precise else _TYPE1_WORTH)
-            self._top[ues], self._known[ues], self._precise[ues] = self._mean[ues], True, precise
+            self._mean[ues], self._error_covariance[ues] = self._conditioned(report, reported, snr)
+            self._learn_covariance(report, reported, 1 if precise else _COARSE_WEIGHT)
+            self._eigenvector[ues], self._known[ues], self._precise[ues] = (
+                self._mean[ues],
+                True,
+                precise,
+            )
             self._measured[ues], self._target[ues] = report.slot, report.target_slot
 
     def _follow_pilots(self, report: Report) -> None:
@@ -81,33 +93,33 @@ class Tracking(Belief):
             pilots[report.ues] = report.pilots
         if same_pilots(pilots, self._pilots):
             return
-        turn, self._pilots = self._pilots.swapaxes(-1, -2) @ pilots.conj(), pilots
-        self._mean, self._top = self._mean @ turn, self._top @ turn
-        for matrices in self._sum, self._covariance, self._leftover:
-            matrices[:] = turn.swapaxes(-1, -2) @ matrices @ turn.conj()
+        rotation, self._pilots = self._pilots.swapaxes(-1, -2) @ pilots.conj(), pilots
+        self._mean, self._eigenvector = self._mean @ rotation, self._eigenvector @ rotation
+        for matrices in self._sum, self._covariance, self._error_covariance:
+            matrices[:] = rotation.swapaxes(-1, -2) @ matrices @ rotation.conj()
 
     def _conditioned(self, report: Report, reported: Complex, snr: Real) -> tuple[Complex, Complex]:
         """The Gaussian's mean and covariance, given its noisy part along the report's beams."""
         span, level = report.codebook.span(report.pmi), snr[:, None, None]
-        ports, rank, back = len(self._eye), span.shape[1], span.swapaxes(1, 2)
-        inside = back @ span.conj()
+        ports, rank, beams = len(self._eye), span.shape[1], span.swapaxes(1, 2)
+        inside = beams @ span.conj()
         novel = self._eye / ports + (self._eye - inside) / max(ports - rank, 1)
-        prior, blur = (
+        prior, quantisation_noise = (
             self._covariance[report.ues] + _NOVELTY * level * novel,
             _QUANTISATION * level / rank,
         )
         cross = span.conj() @ prior
-        gain = np.linalg.solve(cross @ back + blur * np.eye(rank), cross)
-        leftover = prior - cross.conj().swapaxes(1, 2) @ gain + blur * inside
-        return reported @ back.conj() @ gain.conj(), _UNREPORTED * leftover
+        gain = np.linalg.solve(cross @ beams + quantisation_noise * np.eye(rank), cross)
+        error_covariance = prior - cross.conj().swapaxes(1, 2) @ gain + quantisation_noise * inside
+        return reported @ beams.conj() @ gain.conj(), _UNREPORTED * error_covariance
 
-    def _learn_covariance(self, report: Report, reported: Complex, worth: float) -> None:
+    def _learn_covariance(self, report: Report, reported: Complex, weight: float) -> None:
         ues = report.ues
         kept = np.exp((self._measured[ues] - report.slot) / self.memory_slots)
-        total = self._sum[ues] = self._sum[ues] * kept[:, None, None] + worth * _outer(
+        total = self._sum[ues] = self._sum[ues] * kept[:, None, None] + weight * _outer(
             reported
         ).mean(axis=1)
-        count = self._count[ues] = self._count[ues] * kept + worth
+        count = self._count[ues] = self._count[ues] * kept + weight
         white = (_PRIOR_REPORTS * _trace(total) / count / len(self._eye))[:, None, None] * self._eye
         self._covariance[ues] = (total + white) / (count + _PRIOR_REPORTS)[:, None, None]
 
@@ -130,11 +142,14 @@ class Tracking(Belief):
     def estimate(self, request: Request) -> Estimate:
         kept = (self._persistence ** np.abs(request.slot - self._target))[:, None, None]
         unexplained = 1 - kept + kept * self._error[:, None, None]
-        spread = kept * self._leftover + unexplained * self._covariance
+        spread = kept * self._error_covariance + unexplained * self._covariance
         moment = kept[..., None] * _outer(self._mean) + spread[:, None]
         for _ in range(2):  # power iteration, from the last slot's answer or the new report
-            self._top = (moment @ unit(self._top)[..., None])[..., 0]
-        principal = self._top / (power(self._top).sum(axis=2, keepdims=True) + 1e-300) ** 0.25
+            self._eigenvector = (moment @ unit(self._eigenvector)[..., None])[..., 0]
+        principal = (
+            self._eigenvector
+            / (power(self._eigenvector).sum(axis=2, keepdims=True) + 1e-300) ** 0.25
+        )
         total = np.einsum("utii->u", moment).real + 1e-300
         error = (1 - power(principal).sum(axis=(1, 2)) / total).clip(1e-3, 0.99)
         principal, moment, basis = (
@@ -144,10 +159,10 @@ class Tracking(Belief):
         )
         if basis.ndim == 3:
             principal = principal @ basis.swapaxes(1, 2)
-            back, level = basis.conj().swapaxes(1, 2), _trace(self._covariance) * self._noise_power
-            missed = np.eye(basis.shape[1]) - basis @ back
+            beams, level = basis.conj().swapaxes(1, 2), _trace(self._covariance) * self._noise_power
+            missed = np.eye(basis.shape[1]) - basis @ beams
             unseen = (_UNSEEN * level / len(self._eye))[:, None, None] * missed
-            moment = basis[:, None] @ moment @ back[:, None] + unseen[:, None]
+            moment = basis[:, None] @ moment @ beams[:, None] + unseen[:, None]
         age_slots = request.slot - self._measured
         return Estimate(
             self._known.copy(),

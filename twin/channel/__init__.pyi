@@ -1,7 +1,6 @@
-from .cell import Cell as Cell
-from .cell import Panel as Panel
-from .events import Block as Block
+from .link import Cell as Cell
 from .models import ChannelModel as ChannelModel
+from .rays import Panel as Panel
 from .rays import Rays as Rays
 from .site import Site as Site
 from .site import Terminal as Terminal

@@ -11,18 +11,18 @@ from pydantic import Field, model_validator
 from twin.arrays import Complex, Index, Real
 from twin.channel.cdl import ClusteredDelayLine, mean_tilt_deg
 from twin.channel.environments import ENVIRONMENTS
-from twin.channel.events import NewEnvironment, Speed
 from twin.channel.models import ChannelModel
-from twin.channel.track_file import read_tracks
-from twin.channel.tracks import Track, inside, random_track, recorded_track
-from twin.channel.ues import MOST_UES, USUAL_HIGH_LOSS_FRACTION, Group
 from twin.errors import InputError
 from twin.streams import Streams, stream
+from twin.world.events import Event, NewEnvironment, Speed
+from twin.world.scene import Scene
+from twin.world.track_file import read_tracks
+from twin.world.tracks import Track, inside, random_track, recorded_track
+from twin.world.ues import MOST_UES, USUAL_HIGH_LOSS_FRACTION, Group
 
 if TYPE_CHECKING:
     from twin.channel.link import Link
     from twin.channel.site import Site, Terminal
-    from twin.channel.world import World
 
 _LONGEST_TRACK_KM = 10_000
 
@@ -37,7 +37,13 @@ def without_system_keys(table: Any) -> Any:
 class Moving(ChannelModel):
     """A model that gives the rays at any position."""
 
-    def fit(self, world: "World") -> None:
+    def stand_in(self) -> dict[str, Any]:
+        return self.document()
+
+    def plays(self, world: Scene, event: Event) -> bool:
+        return not event.applies_to_any_channel
+
+    def fit(self, world: Scene) -> None:
         ues = world.ues
         groups = [self._fit_group(group, world) for group in ues.each_group()]
         count = sum(group.count for group in groups)
@@ -56,7 +62,7 @@ class Moving(ChannelModel):
             raise InputError(f"slots: a UE would travel past the limit of {_LONGEST_TRACK_KM} km")
 
     @staticmethod
-    def _fit_group(group: Group, world: "World") -> Group:
+    def _fit_group(group: Group, world: Scene) -> Group:
         if group.track_path is None:
             if group.position_m and not inside(group, complex(*group.position_m)):
                 raise InputError(
@@ -81,7 +87,7 @@ class Moving(ChannelModel):
                 )
         return group
 
-    def start(self, world: "World", streams: Streams) -> None:
+    def start(self, world: Scene, streams: Streams) -> None:
         self._world, self._streams, self._members = world, streams, _members(world)
         paths = {group.track_path for group, _ in self._members if group.track_path}
         recorded = {path: read_tracks(Path(path)) for path in paths}
@@ -125,7 +131,7 @@ class Moving(ChannelModel):
         """Every UE's link, after this many changes of environment."""
 
 
-def _members(world: "World") -> list[tuple[Group, int]]:
+def _members(world: Scene) -> list[tuple[Group, int]]:
     """Each UE's group, and its place in it."""
     return [(group, place) for group in world.ues.each_group() for place in range(group.count)]
 
@@ -140,7 +146,7 @@ class SystemLevel(Moving):
     release: Literal[16, 19] = 16
     """The parameter set."""
 
-    def fit(self, world: "World") -> None:
+    def fit(self, world: Scene) -> None:
         super().fit(world)
         cell, groups = world.cell, world.ues.each_group()
         cell.height_m = cell.height_m or ENVIRONMENTS[self.model].height_m
@@ -214,7 +220,7 @@ class Cdl(Moving):
 
     _switchable = model_validator(mode="before")(without_system_keys)
 
-    def fit(self, world: "World") -> None:
+    def fit(self, world: Scene) -> None:
         super().fit(world)
         if world.cell.snr_db is None:
             raise InputError(

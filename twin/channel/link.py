@@ -10,11 +10,11 @@ from collections.abc import Callable
 import numpy as np
 
 from twin.arrays import Complex, Index, Real
-from twin.channel.cell import Cell
-from twin.channel.ray_sum import carry_phases, sum_rays
 from twin.channel.rays import Rays
 from twin.channel.site import RAY_IDS
-from twin.channel.tracks import Track
+from twin.kernels.ray_sum import carry_phases, sum_rays
+from twin.world.cell import Cell
+from twin.world.tracks import Track
 
 _STRETCH = 32  # intervals whose anchors are computed together
 

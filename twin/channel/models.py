@@ -1,15 +1,13 @@
 """The contract of a channel model."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from twin.arrays import Complex, Index, Mask, Real
 from twin.choices import Part
 from twin.streams import Streams
-
-if TYPE_CHECKING:
-    from twin.channel.events import Event
-    from twin.channel.world import World
+from twin.world.events import Event
+from twin.world.scene import Scene
 
 
 class ChannelModel(Part):
@@ -26,17 +24,17 @@ class ChannelModel(Part):
         return {}
 
     def stand_in(self) -> dict[str, Any]:
-        """For a file or a plug-in: the [channel] in which offline models train in its place."""
+        """The [channel] in which offline models train for it."""
         return {"model": "uma"}
 
-    def shows(self, slot: int, event: "Event") -> bool:
-        """Whether this event is in its channel already, and must not be applied again."""
+    def plays(self, world: Scene, event: Event) -> bool:
+        """Whether its channel shows this event by itself, so that it must not be applied again."""
         return False
 
-    def fit(self, world: "World") -> None:
+    def fit(self, world: Scene) -> None:
         """Before any work: check the world, and fill in the keys that it leaves to the model."""
 
-    def start(self, world: "World", streams: Streams) -> None:
+    def start(self, world: Scene, streams: Streams) -> None:
         """Set up for one pass from slot 0. All randomness must come from `streams`."""
 
     @abstractmethod

@@ -1,18 +1,17 @@
 """Interference from the surrounding sectors of a hexagonal network. They do not learn."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import Literal, cast
 
 import numpy as np
 from pydantic import Field
 
 from twin.arrays import Index, Real, power
 from twin.channel.generated import SystemLevel
+from twin.channel.models import ChannelModel
 from twin.errors import InputError
 from twin.settings import Settings
 from twin.streams import Streams
-
-if TYPE_CHECKING:
-    from twin.channel.world import World
+from twin.world.scene import Scene
 
 _SITE_DISTANCES_M = {"uma": 500.0, "umi": 200.0, "rma": 1732.0}
 _KNOT_S = 0.05  # path gains are computed this far apart in time
@@ -34,12 +33,12 @@ class Neighbours(Settings):
     handover: bool = True
     """Where another sector is stronger, the UE gets the SINR that it would have there."""
 
-    def fit(self, world: "World") -> None:
-        if not isinstance(world.channel, SystemLevel):
+    def fit(self, world: Scene, channel: ChannelModel) -> None:
+        if not isinstance(channel, SystemLevel):
             raise InputError("neighbours: need the positions and path loss of uma, umi or rma")
         if world.cell.snr_db is not None:
             raise InputError("neighbours: need a link budget; remove cell.snr_db")
-        self.site_distance_m = self.site_distance_m or _SITE_DISTANCES_M[world.channel.model]
+        self.site_distance_m = self.site_distance_m or _SITE_DISTANCES_M[channel.model]
 
     def sites_m(self) -> Real:
         """(site, xy), the cell's own first. Each sector faces a neighbouring site."""
@@ -53,9 +52,9 @@ class Interference:
     """One pass from slot 0. Powers are mean received powers, for a transmit power of 1."""
 
     def __init__(
-        self, world: "World", settings: Neighbours, model: SystemLevel, streams: Streams
+        self, world: Scene, settings: Neighbours, model: ChannelModel, streams: Streams
     ) -> None:
-        self._world, self._settings, self._model = world, settings, model
+        self._world, self._settings, self._model = world, settings, cast(SystemLevel, model)
         self._load_rng = streams("neighbours' load")
         self._beam_rngs = [streams("neighbours' beams", ue) for ue in range(world.ues.count)]
         self._busy = (

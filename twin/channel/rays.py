@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from twin.arrays import Complex, Index, Real
-from twin.channel.cell import Panel
+from twin.world.cell import Panel
 
 # Table 7.5-3: the offsets of a cluster's rays, in units of its spread.
 _HALF = [0.0447, 0.1413, 0.2492, 0.3715, 0.5129, 0.6797, 0.8844, 1.1481, 1.5195, 2.1551]

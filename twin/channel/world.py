@@ -3,32 +3,26 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Annotated, Any, Self, TypeVar, cast
+from typing import Annotated, Any, Self, cast
 
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
 from twin.arrays import Complex
-from twin.channel.cell import Cell
-from twin.channel.events import (
-    EVENTS,
-    AntennaEvent,
-    Block,
-    Event,
-    NewEnvironment,
-    Speed,
-    UeEvent,
-)
-from twin.channel.generated import Cdl, Moving, SystemLevel
+from twin.channel.generated import Cdl, SystemLevel
 from twin.channel.models import ChannelModel
 from twin.channel.neighbours import Neighbours
-from twin.channel.script import Script
 from twin.channel.traces.model import Trace
-from twin.channel.ues import Ues
 from twin.choices import OneOf
 from twin.errors import InputError, PartError
-from twin.settings import SLOT_MS, Settings, merged
+from twin.settings import SLOT_MS, merged
 from twin.streams import Streams, stream
+from twin.world.events import (
+    Block,
+    Event,
+)
+from twin.world.scene import USUAL_SLOT_MS, Scene
+from twin.world.script import Script
 
 CHANNELS = OneOf(
     ChannelModel,
@@ -37,25 +31,12 @@ CHANNELS = OneOf(
     | {"trace": Trace},
     key="model",
 )
-MOST_SLOTS = 100_000_000
-_LARGEST_SLOT = 2**22  # UEs x subbands x antennas
-_BLOCK = 2**19
-_SLOT_MS = 5.0
-
-E = TypeVar("E", bound=Event)
 
 
-class World(Settings):
+class World(Scene):
     """The cell, its UEs, their channel and what happens to them."""
 
-    slots: int = Field(10_000, ge=1, le=MOST_SLOTS)
-    """Length of the run. A trace gives it itself."""
-    slot_ms: float = Field(_SLOT_MS, ge=0.01, le=1000)
-    """Length of a slot."""
-    cell: Cell = Field(default_factory=Cell)
-    ues: Ues = Field(default_factory=Ues)
     channel: Annotated[ChannelModel, CHANNELS] = Field(default_factory=SystemLevel)
-    events: list[Annotated[Event, EVENTS]] = Field([], max_length=10_000)
     neighbours: Neighbours | None = None
 
     @model_validator(mode="wrap")
@@ -63,7 +44,7 @@ class World(Settings):
     def _know_the_slot_length(cls, table: Any, validate: Any) -> Any:
         if isinstance(table, dict):
             table = cls._over_what_the_channel_describes(table)
-        given = table.get("slot_ms", _SLOT_MS) if isinstance(table, dict) else None
+        given = table.get("slot_ms", USUAL_SLOT_MS) if isinstance(table, dict) else None
         token = SLOT_MS.set(given.item() if isinstance(given, np.generic) else given)
         try:
             return validate(table)
@@ -82,56 +63,21 @@ class World(Settings):
     def _uma_unless_named(cls, table: Any) -> Any:
         return {"model": "uma"} | table if isinstance(table, dict) else table
 
-    @property
-    def slot_s(self) -> float:
-        return self.slot_ms / 1000
-
-    @property
-    def shape(self) -> tuple[int, int, int]:
-        """The (ue, subband, antenna) shape of one slot's channel."""
-        return self.ues.count, self.cell.subbands, self.cell.antennas
-
-    @property
-    def block_slots(self) -> int:
-        """Slots that are made at once: few enough to stay in cache, but enough for each UE."""
-        values = int(np.prod(self.shape))
-        return max(_BLOCK // values, min(16 * _LARGEST_SLOT // values, 64))
-
-    def timeline(self, kind: type[E]) -> list[tuple[int, E]]:
-        """The events of a kind, each with its slot, in order of time."""
-        timed = [(e.start_slot(self.slot_s), e) for e in self.events if isinstance(e, kind)]
-        return sorted(timed, key=lambda pair: pair[0])
-
     def fitted(self) -> Self:
         """A copy with every key filled in and checked, input files included."""
         world = self.model_copy(deep=True)
         world.cell.fit(world.slot_ms)
         world.channel.fit(world)
         world.cell.tilt_deg = world.cell.tilt_deg or 0.0
-        if np.prod(world.shape) > _LARGEST_SLOT:
-            raise InputError(
-                f"ues.count: UEs x subbands x antennas is {np.prod(world.shape)}; "
-                f"the limit is {_LARGEST_SLOT}"
-            )
+        world.check_sizes()
         if world.neighbours:
-            world.neighbours.fit(world)
+            world.neighbours.fit(world, world.channel)
         for number, event in enumerate(world.events):
-            world._check_event(f"events.{number}", event)
+            if not (event.applies_to_any_channel or world.channel.plays(world, event)):
+                raise InputError(
+                    f"events.{number}: only a built-in channel can change its speed or environment"
+                )
         return world
-
-    def _check_event(self, key: str, event: Event) -> None:
-        ues, _, antennas = self.shape
-        if (slot := event.start_slot(self.slot_s)) >= self.slots:
-            raise InputError(
-                f"{key}: happens at slot {slot}, but there are only {self.slots} slots"
-            )
-        if isinstance(event, UeEvent) and max(event.ues(ues)) >= ues:
-            raise InputError(f"{key}.ue: is {event.ue}, but the UEs are 0 to {ues - 1}")
-        if isinstance(event, AntennaEvent) and max(event.antennas or [0]) >= antennas:
-            raise InputError(f"{key}.antennas: the antennas are 0 to {antennas - 1}")
-        possible = isinstance(self.channel, Moving) or self.channel.shows(slot, event)
-        if isinstance(event, Speed | NewEnvironment) and not possible:
-            raise InputError(f"{key}: only a built-in channel can change its speed or environment")
 
 
 class Playback:
@@ -140,7 +86,9 @@ class Playback:
     def __init__(self, world: World, streams: Streams) -> None:
         self._world, self.model = world, world.channel.model_copy(deep=True)
         self.model.start(world, streams)
-        timeline = [timed for timed in world.timeline(Event) if not self.model.shows(*timed)]
+        timeline = [
+            timed for timed in world.timeline(Event) if not self.model.plays(world, timed[1])
+        ]
         self._script = Script(timeline, world.ues.count, world.slot_s, streams)
 
     def blocks(self, block_slots: int | None = None) -> Iterator[Block]:

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
-from twin.channel.ues import Pair
 from twin.learning.architecture import Device
 from twin.settings import Settings
+from twin.world.ues import Pair
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,15 @@
 """Predicting the channel for the slot in which a report will be used."""
 
 from collections import deque
+from collections.abc import Iterator
 
 import numpy as np
 from pydantic import Field
 
 from twin.arrays import Complex, power
+from twin.channel.world import World
 from twin.nr.pilots import same_pilots
+from twin.nr.report import Feedback
 from twin.parts import Context, Estimator, Measurement
 
 _RIDGE = 0.3  # in snapshots' worth of power
@@ -25,6 +28,10 @@ class Predictor(Estimator):
     """Time constant of the statistics that it is fitted to."""
     refit_slots: int = Field(2, ge=1)
     """Slots between fits."""
+
+    def least_bytes(self, world: World, feedback: Feedback) -> Iterator[tuple[str, int]]:
+        slots = min(feedback.waiting_slots(world.slots) + self.refit_slots, world.slots)
+        yield "taps or refit_slots", 32 * self.taps * world.ues.count * world.cell.subbands * slots
 
     def start(self, context: Context) -> None:
         self._lead, self._pilots = context.feedback.delay_slots, context.pilots

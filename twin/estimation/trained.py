@@ -1,6 +1,7 @@
 """The estimators that learn before the run, as parts of a policy."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import ClassVar
 
@@ -9,16 +10,18 @@ from pydantic import Field
 
 from twin import estimation
 from twin.arrays import Complex, Real, power
-from twin.channel.ues import Pair
 from twin.channel.world import Playback, World
 from twin.errors import InputError, PartError
 from twin.estimation import linear
 from twin.estimation.design import Design, Schooling
+from twin.learning.architecture import check_device
 from twin.learning.simulated import Simulated
 from twin.learning.store import Model
 from twin.nr.pilots import same_pilots
+from twin.nr.report import Feedback
 from twin.parts import Context, Estimator, Fit, Measurement
 from twin.streams import stream
+from twin.world.ues import Pair
 
 _POWER_SLOTS = 200  # over which a UE averages its pilots' power
 
@@ -40,6 +43,9 @@ class Trained(Estimator, Simulated):
                 f"points: leaves {self.simulator['slots']} slots in a drop, fewer than the "
                 f"{self.snapshots} snapshots of a track; raise it, or lower drops"
             )
+
+    def least_bytes(self, world: World, feedback: Feedback) -> Iterator[tuple[str, int]]:
+        yield "points", 16 * self.points * self.snapshots * world.cell.ports
 
     def start(self, context: Context) -> None:
         self._context, (n1, n2) = context, context.layout
@@ -142,6 +148,10 @@ class Vae(Trained, Schooling):
     """Width of the encoder; the decoder is twice as wide."""
     kernel: int = Field(3, ge=1, le=63)
     """Taps of the encoder's convolutions."""
+
+    def fit(self, world: World) -> None:
+        check_device(self.device)
+        super().fit(world)
 
     def _design(self) -> Design:
         sizes = self.model_dump(include={"memory", "latent", "width", "kernel"})

@@ -6,10 +6,10 @@ import numpy as np
 
 from twin.arrays import Complex
 from twin.channel.world import Playback, World
+from twin.feedback.measurement import PilotNoise
 from twin.nr.codebook import Codebook
 from twin.nr.cqi import subband_snr
-from twin.nr.feedback import Feedback, choose_csi
-from twin.nr.sounding import PilotNoise
+from twin.nr.report import Feedback, choose_csi
 from twin.streams import Streams
 
 Table = dict[str, np.ndarray]

@@ -6,8 +6,6 @@ from typing import Any
 
 from pydantic import Field
 
-from twin.channel.generated import Moving
-from twin.channel.ues import Ues
 from twin.channel.world import CHANNELS, World
 from twin.choices import own_code_hash
 from twin.errors import InputError, within
@@ -17,6 +15,7 @@ from twin.learning.store import Model, cached
 from twin.parts import Context, PolicyPart
 from twin.settings import merged
 from twin.streams import Streams, stream
+from twin.world.ues import Ues
 
 _UES_IN_A_DROP = 10
 _CHECKED_PRINTS = 2**19
@@ -36,6 +35,9 @@ class Simulated(PolicyPart):
 
     def fit(self, world: World) -> None:
         self.simulator = fitted_simulator(self.simulator, world, self.points, self.drops).document()
+
+    def trained_in(self) -> dict[str, Any] | None:
+        return self.simulator or None
 
     def learned_from(self) -> dict[str, list[Stretch]]:
         return {"simulator": self._lineage(_CHECKED_PRINTS)}
@@ -83,7 +85,7 @@ def fitted_simulator(changes: dict[str, Any], world: World, points: int, drops: 
     A file or a plug-in is replaced by its stand-in, since only its own slots could be had.
     """
     channel, ues = world.channel, _dropped_at_random(world.ues, changes.get("ues"))
-    own = CHANNELS.document(channel) if isinstance(channel, Moving) else channel.stand_in()
+    own = channel.stand_in()
     base: dict[str, Any] = {
         "slot_ms": world.slot_ms,
         "cell": world.cell.document(),

@@ -4,8 +4,9 @@ import numpy as np
 from pydantic import Field
 
 from twin.arrays import Index, Real, power
-from twin.nr.mcs import MODULATION_BITS, THRESHOLDS_DB, effective_sinr
+from twin.nr.mcs import MODULATION_BITS
 from twin.parts import Adapter, Context, Decision
+from twin.phy.blocks import THRESHOLDS_DB, effective_sinr
 
 _MOST_OFFSET_DB = 30.0
 _LEAKED_SHARE = 0.05  # of a belief's error; the offsets correct it
@@ -62,6 +63,8 @@ class OuterLoop(Adapter):
         return signal / rest
 
     def hear(self, slot: int, ues: Index, decoded: Index) -> None:
+        if slot not in self._shared:  # a caller chose in its place
+            return
         cells = ues, self._shared.pop(slot)
         moved = self._offsets_db[cells] + np.where(decoded, self._rise_db, -self.step_db)
         self._offsets_db[cells] = np.clip(moved, -_MOST_OFFSET_DB, _MOST_OFFSET_DB / 3)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from twin.arrays import Complex, Real
-from twin.nr.feedback import Report
 from twin.nr.pilots import pilot_matrix
+from twin.nr.report import Report
 from twin.parts import Context
 
 _OFFSETS = np.array([-2, -1, 0, 1, 2])

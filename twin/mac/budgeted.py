@@ -1,16 +1,18 @@
 """A report plan that spends a budget of bits where they pay."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from pydantic import Field
 
 from twin.arrays import Index, Mask, Real
+from twin.channel.world import World
 from twin.mac.aiming import Aim
 from twin.mac.plans import WithCodebooks
 from twin.nr import levels
 from twin.nr.codebook import Codebook
-from twin.nr.feedback import Report
+from twin.nr.report import Feedback, Report
 from twin.parts import Context, Decision, Plan
 
 _AGES = 6  # reports older than this are not told apart
@@ -41,6 +43,11 @@ class Budgeted(WithCodebooks):
 
     def changes_pilots(self) -> bool:
         return bool(self.aim_period_slots or self.turn_polarisation or self.ue_specific)
+
+    def least_bytes(self, world: World, feedback: Feedback) -> Iterator[tuple[str, int]]:
+        values = self.ue_specific * math.prod(world.shape) * world.cell.antennas
+        slots = feedback.waiting_slots(world.slots) + 1
+        yield "ue_specific, which puts moments on the antennas", 16 * slots * values
 
     def start(self, context: Context) -> None:
         super().start(context)

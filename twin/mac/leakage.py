@@ -3,9 +3,9 @@
 import numpy as np
 
 from twin.arrays import Mask, Real, from_db
-from twin.jit import kernel
+from twin.kernels.jit import kernel
 from twin.parts import Decision, Estimate
-from twin.selection import expected_rates
+from twin.precoding.selection import expected_rates
 
 _FIRST_SHARE = 0.025  # low, since only a slot that is shared can correct it
 _FIRST_STEP_DB, _LAST_STEP_DB = 5.0, 0.5

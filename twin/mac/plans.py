@@ -1,17 +1,15 @@
 """Report plans."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
 from twin import nr
+from twin.channel.world import World
 from twin.errors import InputError
 from twin.nr.codebook import Codebook
 from twin.parts import Context, Decision, Plan, Planner
-
-if TYPE_CHECKING:
-    from twin.channel.world import World
 
 
 class WithCodebooks(Planner):
@@ -33,7 +31,7 @@ class WithCodebooks(Planner):
     def codebooks(self) -> set[str]:
         return {"type1", "type2"}
 
-    def fit(self, world: "World") -> None:
+    def fit(self, world: World) -> None:
         ports = world.cell.ports
         if ports == 2 and (self.type1_mode == 2 or "type2" in self.codebooks()):
             raise InputError("kind: 2 ports have Type I mode 1 only; set cell.ports to 4 or more")

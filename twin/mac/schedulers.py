@@ -41,7 +41,7 @@ class MaxRate(Scheduler):
     """The share of a UE's power that escapes the other beams' nulls. Left out: the belief's."""
 
     def select(self, estimate: Estimate, request: Request) -> Request:
-        from twin.selection import worth_serving
+        from twin.precoding.selection import worth_serving
 
         weighted = request.only(request.active, self.weights(request))
         if self.leakage is not None:

@@ -1,16 +1,13 @@
 """What Type II and enhanced Type II share: L orthogonal beams of one rotated grid."""
 
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
-from twin.arrays import Complex, Index, Real, Records, power
-from twin.jit import inline, kernel
+from twin.arrays import Complex, Real, Records, power
+from twin.kernels.principal import principal_components
+from twin.kernels.projection import by_polarisation, matched_filters
 from twin.nr.codebook import Codebook, field_bits
-from twin.nr.projection import by_polarisation, matched_filters
-from twin.principal import principal_components
-from twin.simd import LANES, load, rank, splat, store
 
 
 class BeamCombination(Codebook):
@@ -61,52 +58,3 @@ class BeamCombination(Codebook):
         norm = np.sqrt(power(weights).sum(axis=-1, keepdims=True))
         scaled = (weights / np.maximum(norm, 1e-9)).astype(np.complex64)
         return (scaled.reshape(len(pmi), -1, self.beams) @ chosen).reshape(*weights.shape[:2], -1)
-
-
-@kernel
-def rank_rotations(projected: Real, size: int, energy: Real, chosen: Index, ranking: Real) -> None:
-    """Choose each rotation's strongest beams in one UE's projection, in order, as (rotation, L).
-
-    `ranking` gets rows of (energy, rotation, bit mask), the most energy first. No fit to those
-    beams can capture more, so a search may stop at the first that falls short of its best.
-    """
-    (rotations, beams), width = chosen.shape, projected.shape[1]
-    for column in range(0, width // 2, LANES):
-        total = splat(0)
-        for row in range(len(projected)):
-            at = row * width + column
-            real, imag = load(projected, at), load(projected, at + width // 2)
-            total = total + (real * real + imag * imag)
-        store(energy, column, total)
-    for rotation in range(rotations):
-        mask, count, held, first = 0, 0, 0.0, rotation * size
-        for beam in range(size):
-            if count < beams and (size == beams or rank(energy, first, size, beam) < beams):
-                chosen[rotation, count], count = first + beam, count + 1
-                mask, held = mask | 1 << beam, held + energy[first + beam]
-        place = rotation
-        while place and ranking[place - 1, 0] < held:
-            for k in range(3):
-                ranking[place, k] = ranking[place - 1, k]
-            place -= 1
-        ranking[place, 0], ranking[place, 1], ranking[place, 2] = held, rotation, mask
-
-
-@inline
-def gather_beams(projected: Real, chosen: Index, x: Real, sizes: Real) -> Any:
-    """Give x a row for each chosen beam of each polarisation; return the strongest row.
-
-    A row holds the subbands' real parts, then their imaginary parts. `sizes` gets its energy.
-    """
-    half, to_imag = np.uintp(x.shape[1] // 2), np.uintp(projected.shape[1] // 2)
-    strongest, most = np.intp(0), np.float32(0)
-    for pol in range(2):
-        for k in range(len(chosen)):
-            i, beam, size = np.uintp(pol * len(chosen) + k), chosen[k], np.float32(0)
-            for t in range(len(projected) // 2):
-                row, at = np.uintp(2 * t + pol), np.uintp(t)
-                real, imag = projected[row, beam], projected[row, to_imag + beam]
-                x[i, at], x[i, half + at], size = real, imag, size + (real * real + imag * imag)
-            sizes[i], strongest = size, strongest + (size > most) * (np.intp(i) - strongest)
-            most = max(size, most)
-    return strongest

@@ -6,9 +6,9 @@ from math import ceil, comb
 import numpy as np
 
 from twin.arrays import Complex, Index, Records, power
+from twin.kernels.etype2_search import fit, transform
 from twin.nr.beams import BeamCombination
 from twin.nr.codebook import field_bits
-from twin.nr.compression import fit, transform
 
 # Table 5.2.2.2.5-1 at ranks 1 and 2: L, then p and beta in quarters.
 COMBINATIONS = {

@@ -7,7 +7,7 @@ itself saturated. An index that is not sent is -1.
 import numpy as np
 
 from twin.arrays import Complex, Index, Mask, Real, from_db, power
-from twin.channel.cell import Cell
+from twin.world.cell import Cell
 
 BITS = 7
 """Of each index."""

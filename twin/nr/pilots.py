@@ -3,9 +3,9 @@
 import numpy as np
 
 from twin.arrays import Complex, power
-from twin.channel.cell import Cell
 from twin.errors import InputError
 from twin.streams import complex_normal, stream
+from twin.world.cell import Cell
 
 PORT_LAYOUTS = {
     2: [(1, 1)],

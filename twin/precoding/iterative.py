@@ -5,9 +5,9 @@ import cmath
 import numpy as np
 
 from twin.arrays import Complex, unit
-from twin.precoding.kernel import iterate
+from twin.kernels.principal import principal_components
+from twin.kernels.wmmse import iterate
 from twin.precoding.linear import PerUe, inverse_noise, rzf
-from twin.principal import principal_components
 
 _FEW_ANTENNAS = 8  # solved sooner as they are than reduced
 

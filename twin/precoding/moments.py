@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from twin.arrays import Complex, Real
-from twin.jit import kernel
+from twin.kernels.jit import kernel
 from twin.precoding.linear import PerUe, inverse_noise
 
 _SWITCHED_OFF = 1e-9
+_LEAST_LOADING = 1e-15  # of the trace
 
 
 def moment_wmmse(
@@ -43,30 +44,11 @@ def moment_wmmse(
 @kernel
 def _solve(system: Complex, loading: float, rows: Complex) -> None:
     """rows = (system + loading I)^-1 rows for each (ue, antenna) row, then scaled to power 1."""
-    size = len(system)
-    for a in range(size):
+    loading = max(loading, _LEAST_LOADING * np.trace(system).real)
+    for a in range(len(system)):
         system[a, a] += loading
-    for a in range(size):  # LDL^H in the lower triangle, with one over D on the diagonal
-        pivot = system[a, a] = 1 / max(system[a, a].real, 1e-12 * loading)
-        for b in range(size - 1, a, -1):
-            factor = system[b, a] * pivot
-            for c in range(a + 1, b + 1):
-                system[b, c] -= factor * system[c, a].conjugate()
-            system[b, a] = factor
-    total = 0.0
-    for x in rows:
-        for a in range(size):
-            for b in range(a):
-                x[a] -= system[a, b] * x[b]
-        for a in range(size - 1, -1, -1):
-            x[a] *= system[a, a].real
-            for b in range(a + 1, size):
-                x[a] -= system[b, a].conjugate() * x[b]
-            total += x[a].real ** 2 + x[a].imag ** 2
-    scale = 1 / np.sqrt(max(total, 1e-300))
-    for x in rows:
-        for a in range(size):
-            x[a] *= scale
+    solved = np.linalg.solve(system, rows.T).T
+    rows[:] = solved / np.sqrt(max((solved.real**2 + solved.imag**2).sum(), 1e-300))
 
 
 @kernel
@@ -83,7 +65,7 @@ def _iterate(
         for a in range(size):
             norm += v[i, a].real ** 2 + v[i, a].imag ** 2
         v[i] *= np.sqrt(weights[i] * (1 - 0.05 * i / ues) / weights.sum() / norm)
-    sent, pull = np.empty_like(system), np.empty(size, np.complex128)
+    sent, projected = np.empty_like(system), np.empty(size, np.complex128)
     for _ in range(iterations):
         sent[:], system[:], loading = 0, 0, 0.0
         for x in v:
@@ -93,25 +75,25 @@ def _iterate(
         for i in range(ues):
             own, received, along = 0.0, 1.0, 0j
             for a in range(size):
-                pull[a] = 0
+                projected[a] = 0
                 for b in range(size):
-                    pull[a] += moment[i, a, b] * v[i, b]
+                    projected[a] += moment[i, a, b] * v[i, b]
                     received += (moment[i, a, b] * sent[a, b].conjugate()).real
-                own += (v[i, a].conjugate() * pull[a]).real
+                own += (v[i, a].conjugate() * projected[a]).real
                 along += principal[i, a].conjugate() * v[i, a]
             signal = (1 - doubt) * own + doubt * (along.real**2 + along.imag**2)
             rest = max(received - own, 1.0)
-            strength = (
+            interference_weight = (
                 weights[i] * signal / (rest * (rest + signal)) if signal > _SWITCHED_OFF else 0.0
             )
-            worth = weights[i] / rest if signal > _SWITCHED_OFF else 0.0
-            loading += strength
+            signal_weight = weights[i] / rest if signal > _SWITCHED_OFF else 0.0
+            loading += interference_weight
             for a in range(size):
-                sure = principal[i, a] * along
-                v[i, a] = worth * (pull[a] - doubt * (pull[a] - sure)) + strength * doubt * (
-                    pull[a] - sure
-                )
-                for b in range(a + 1):
-                    system[a, b] += strength * moment[i, a, b]
+                along_principal = principal[i, a] * along
+                v[i, a] = signal_weight * (
+                    projected[a] - doubt * (projected[a] - along_principal)
+                ) + interference_weight * doubt * (projected[a] - along_principal)
+                for b in range(size):
+                    system[a, b] += interference_weight * moment[i, a, b]
         _solve(system, max(loading, 1e-300), v)
     return v

@@ -24,7 +24,7 @@ class PerSubband(Precoder):
         return self._with_best_streams(estimate, request)
 
     def _with_best_streams(self, estimate: Estimate, request: Request) -> Complex:
-        from twin.selection import expected_rates, worth_serving
+        from twin.precoding.selection import expected_rates, worth_serving
 
         def beams_for(ues: Mask) -> Complex:
             served = request.only(ues)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from twin.arrays import Complex, Mask, Real, power, unit
-from twin.jit import kernel
+from twin.kernels.jit import kernel
 from twin.precoding.linear import PerUe, inverse_noise
 
 _RIDGE = 1e-12
@@ -30,10 +30,10 @@ def ezf(channel: Complex, noise_power: PerUe, *, weights: PerUe = 1.0) -> Comple
         basis = rows.T * (values / np.sqrt(values**2 + _RIDGE))
         served = served[_thin(basis.copy(), (norms * weights)[served], antennas)]
     while len(served):
-        own, worth = directions[:, served], weights[served]
+        own, priority = directions[:, served], weights[served]
         inverse = np.linalg.inv(own.conj().T @ own + _RIDGE * np.eye(len(served)))
         shares = np.empty(len(served))
-        kept = _fill(inverse, norms[served], worth, shares)
+        kept = _fill(inverse, norms[served], priority, shares)
         if kept.all():
             precoder[:, served] = unit(own @ inverse, axis=0) * np.sqrt(shares)
             break
@@ -42,8 +42,8 @@ def ezf(channel: Complex, noise_power: PerUe, *, weights: PerUe = 1.0) -> Comple
 
 
 @kernel
-def _thin(basis: Complex, worth: Real, target: int) -> Mask:
-    """Drop UEs down to `target`, each time the one that the others explain best for its worth.
+def _thin(basis: Complex, priority: Real, target: int) -> Mask:
+    """Drop UEs down to `target`, each time the one that the others explain best for its priority.
 
     `basis` is (ue, k), with orthonormal columns that span the directions' rows.
     """
@@ -53,7 +53,7 @@ def _thin(basis: Complex, worth: Real, target: int) -> Mask:
         for a in range(size):
             shared[ue] -= basis[ue, a].real ** 2 + basis[ue, a].imag ** 2
     for _ in range(ues - target):
-        worst = np.argmax(np.where(kept, np.maximum(shared, _RIDGE) / worth, -1.0))
+        worst = np.argmax(np.where(kept, np.maximum(shared, _RIDGE) / priority, -1.0))
         kept[worst] = False
         if shared[worst] < 1 / _TRUSTED:
             break
@@ -80,12 +80,12 @@ def _fill(inverse: Complex, norms: Real, weights: Real, shares: Real) -> Mask:
     left = np.arange(len(norms))
     while len(left) > 1:
         costs = np.array([inverse[ue, ue].real for ue in left])
-        floor, worth = costs / norms[left], weights[left]  # the floor is one over the gain
-        depth = worth * (1 + floor.sum()) / worth.sum() - floor
+        floor, priority = costs / norms[left], weights[left]  # the floor is one over the gain
+        depth = priority * (1 + floor.sum()) / priority.sum() - floor
         if depth.min() > 0 and costs.max() < 1e9:
             shares[: len(left)] = depth / depth.sum()
             break
-        worst = left[np.argmax(floor / worth)]
+        worst = left[np.argmax(floor / priority)]
         left = left[left != worst]
         if costs.max() > _TRUSTED:
             break

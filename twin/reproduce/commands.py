@@ -15,13 +15,13 @@ from loky import cpu_count
 
 from twin import outputs
 from twin.errors import InputError
+from twin.execution.workers import new_pool
 from twin.learning.architecture import check_device
 from twin.nr.pilots import port_layout
 from twin.reproduce import beamforming as first
 from twin.reproduce import beamforming_results, estimation_results, protocol
 from twin.scenario.loading import Document
 from twin.scenario.study import world_of
-from twin.sim.workers import new_pool
 
 _FILES = {
     "beamforming": [

@@ -10,13 +10,14 @@ import numpy as np
 from twin import learning, nr, precoding
 from twin.arrays import Complex, Real, power, unit
 from twin.channel.world import World
+from twin.kernels.principal import principal_components
 from twin.learning.architecture import Architecture, Examples, Recipe
 from twin.learning.dataset import joined, reported_channels
 from twin.nr.pilots import port_layout
-from twin.principal import principal_components
+from twin.nr.report import Feedback
 from twin.streams import complex_normal, stream
 
-FEEDBACK = nr.Feedback(delay_slots=0, pilot_gain_db=np.inf, cqi="continuous")
+FEEDBACK = Feedback(delay_slots=0, pilot_gain_db=np.inf, cqi="continuous")
 SNR_DB = 10
 SAMPLES = 100
 

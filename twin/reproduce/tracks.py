@@ -6,8 +6,9 @@ from functools import partial
 import numpy as np
 
 from twin.arrays import Complex, Real, unit
-from twin.channel import Cell, Site, Terminal
+from twin.channel import Site, Terminal
 from twin.streams import stream
+from twin.world.cell import Cell
 
 CELL = Cell(columns=32, rows=1, polarisations=1)
 SNAPSHOTS = 8

@@ -10,7 +10,6 @@ from twin.belief.offline import OfflineCvae
 from twin.belief.online import OnlineCvae
 from twin.belief.oracle import Oracle
 from twin.belief.tracking import Tracking
-from twin.channel.cell import Cell
 from twin.choices import OneOf
 from twin.errors import suggest
 from twin.estimation.least_squares import LeastSquares
@@ -24,6 +23,7 @@ from twin.parts import Adapter, Belief, Estimator, Planner, PolicyPart, Precoder
 from twin.precoding.parts import Ezf, MomentWmmse, Rzf, StochasticWmmse, Wmmse
 from twin.scenario.presets import DEFAULT_PARTS, PRESETS
 from twin.settings import KeyProblem, Settings, merged
+from twin.world.cell import Cell
 
 PARTS = {
     "plan": OneOf(Planner, {"periodic": Periodic, "budgeted": Budgeted}),
@@ -108,6 +108,11 @@ class Policy(Settings):
 
     def parts(self) -> dict[str, PolicyPart]:
         return {key: getattr(self, key) for key in PARTS}
+
+    @property
+    def belief_kind(self) -> str:
+        """The name of its belief, which is "oracle" for any that sees the true channel."""
+        return "oracle" if self.belief.is_oracle else PARTS["belief"].document(self.belief)["kind"]
 
     def own_cell(self, cell: Cell) -> Cell:
         """The cell with this policy's pilots."""

@@ -4,18 +4,18 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from twin.channel.cell import Cell
-from twin.channel.events import EVENTS
 from twin.channel.neighbours import Neighbours
-from twin.channel.ues import Ues
 from twin.channel.world import CHANNELS
 from twin.choices import OneOf
 from twin.mac.settings import Link, Traffic
-from twin.nr.feedback import Feedback
+from twin.nr.report import Feedback
 from twin.scenario.policy import PARTS, Policy
 from twin.scenario.presets import DEFAULT_PARTS, PRESETS
 from twin.scenario.schema import Scenario
 from twin.settings import Settings
+from twin.world.cell import Cell
+from twin.world.events import EVENTS
+from twin.world.ues import Ues
 
 _BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
 _TYPES = {"string": "text", "boolean": "true or false", "object": "table"}

@@ -5,13 +5,11 @@ from typing import Any, Self
 
 from pydantic import Field, field_validator
 
-from twin.belief.oracle import Oracle
 from twin.channel.world import World
 from twin.errors import InputError, within
-from twin.learning.architecture import check_device
 from twin.mac.settings import LINK_COLUMNS, Link, Traffic
-from twin.nr.feedback import Feedback
 from twin.nr.pilots import pilot_matrix
+from twin.nr.report import Feedback
 from twin.scenario.memory import check_memory
 from twin.scenario.policy import Policy, check_has_a_start
 from twin.scenario.presets import PRESETS
@@ -102,10 +100,7 @@ def _fit_policy(policy: Policy, scenario: Scenario, pilots: Any) -> None:
     for key, part in policy.parts().items():
         with within(key):
             part.fit(scenario.world())
-            check_device(getattr(part, "device", "cpu"))
-        if saved_model := getattr(part, "saved_model", None):
-            with within(f"{key}.model_path", ": "):
-                saved_model(pilots)
+            part.check_pilots(pilots)
         if part.needs_cell_pilots and policy.plan.changes_pilots():
             raise InputError(
                 f"{key}: is trained for the cell's own pilots, but the plan changes them; turn "
@@ -117,5 +112,5 @@ def _fit_policy(policy: Policy, scenario: Scenario, pilots: Any) -> None:
             f"plan: asks for no {min(lacking)} reports, but the belief needs them; a periodic "
             f"plan has {min(lacking)}_period_slots"
         )
-    if sent == set() and not isinstance(belief, Oracle):
+    if sent == set() and not belief.is_oracle:
         raise InputError("plan.type1_period_slots: is 0, and no other report is asked for")

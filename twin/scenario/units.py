@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from twin.channel.identity import as_hashed
 from twin.files import by_content, digest
 from twin.provenance.own import own_code_hash
 from twin.provenance.plug_ins import code_hash, plug_ins_in
+from twin.scenario.identity import as_hashed
 from twin.scenario.policy import Policy
 from twin.scenario.schema import Scenario
 

@@ -6,11 +6,11 @@ A file may hold such keys, so that one override can switch it to another channel
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from twin.channel.ues import Group
 from twin.errors import InputError, suggest
 from twin.scenario.keys import Key, dotted, is_under
 from twin.scenario.schema import Scenario
 from twin.settings import Settings, meaning
+from twin.world.ues import Group
 
 
 def check_used(changes: Iterable[tuple[Key, Any]], scenarios: Sequence[Scenario]) -> None:
@@ -50,7 +50,7 @@ def _unused(scenario: Scenario) -> Iterator[tuple[str, Any, str]]:
         if key not in type(channel).model_fields:
             yield f"channel.{key}", None, "only uma, umi and rma have it"
     parts = [part for policy in scenario.policies.values() for part in policy.parts().values()]
-    if channel.recorded and not any(getattr(part, "simulator", None) for part in parts):
+    if channel.recorded and not any(part.trained_in() for part in parts):
         described = Group().document() | channel.described().get("ues", {})
         for key in Group.model_fields.keys() - {"count"}:
             yield f"ues.{key}", described.get(key), "the channel is read from a file"

@@ -1,15 +1,12 @@
 """The world's process: the true channel, which only the UEs and the recorder may look at."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from twin.arrays import Real
-from twin.belief.oracle import Oracle
-from twin.channel.generated import SystemLevel
 from twin.channel.neighbours import Interference
 from twin.channel.world import Playback
-from twin.nr.sounding import PilotNoise
+from twin.feedback.measurement import PilotNoise
+from twin.parts import Belief
 from twin.scenario.schema import Scenario
 from twin.sim.clock import Clock, Phase, Process
 from twin.streams import Streams
@@ -22,18 +19,18 @@ class Air:
     plus noise over its noise, so that the cell's noise power still gives the true SINR.
     """
 
-    def __init__(
-        self, clock: Clock, scenario: Scenario, streams: Streams, oracles: Sequence[Oracle]
-    ) -> None:
+    def __init__(self, clock: Clock, scenario: Scenario, streams: Streams, belief: Belief) -> None:
         self.playback = Playback(scenario.world(), streams)
         self.pilot_noise = PilotNoise(scenario, scenario.feedback, streams)
         self._loss_rngs = [streams("uplink loss", ue) for ue in range(scenario.ues.count)]
-        self._clock, self._loss, self._oracles = clock, scenario.feedback.loss, oracles
+        self._clock, self._loss, self._belief = clock, scenario.feedback.loss, belief
 
         self._interference: Interference | None = None
-        if scenario.neighbours and isinstance(model := self.playback.model, SystemLevel):
+        if scenario.neighbours:
+            model = self.playback.model
             self._interference = Interference(scenario, scenario.neighbours, model, streams)
         self._noise_power = scenario.cell.noise_power
+        self.noise_power = np.full(scenario.ues.count, self._noise_power)
         self.noise_rise: Real | None = None
 
     def advance(self) -> Process:
@@ -56,5 +53,5 @@ class Air:
                 self.noise, self.lost = noise[k], lost[k]
                 if self._interference:
                     self.noise_rise = rises[k]
-                for oracle in self._oracles:
-                    oracle.reveal(self.channel)
+                if self._belief.is_oracle:
+                    self._belief.reveal(self.channel)

@@ -17,7 +17,7 @@ class Phase(IntEnum):
     DELIVER = 2
     TRAIN = 3
     TRANSMIT = 4
-    RECORD = 5
+    RECEIVE = 5
 
 
 PHASES = len(Phase)
@@ -29,6 +29,3 @@ class Clock(simpy.Environment):
     def at(self, slot: int, phase: Phase) -> simpy.Timeout:
         """Wait for a phase of a slot. SimPy refuses one that has passed."""
         return simpy.Timeout(self, slot * PHASES + phase - self._now)
-
-    def run_slots(self, slots: int) -> None:
-        self.run(until=slots * PHASES)

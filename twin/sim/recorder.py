@@ -1,4 +1,4 @@
-"""The recorder's process: scores each slot on the true channel, and logs it."""
+"""The recorder, which listens to a unit and writes its log. Nothing depends on it."""
 
 import json
 from collections.abc import Sequence
@@ -6,22 +6,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from twin.arrays import Real
-from twin.channel.events import EVENTS, Event, UeEvent
 from twin.choices import Part
 from twin.errors import PartError
 from twin.logs.writer import UnitLog
 from twin.parts import Decision, Fit
+from twin.phy.directions import AZIMUTHS_DEG, azimuth_patterns, principal_angles
 from twin.scenario.schema import Scenario
 from twin.sim.air import Air
 from twin.sim.clock import Clock, Phase, Process
-from twin.sim.delivery import AZIMUTHS_DEG, azimuth_patterns, deliver, principal_angles
-from twin.sim.station import BaseStation
-from twin.sim.terminals import Terminals
-from twin.sim.transport import Transport
-from twin.sim.uplink import Uplink
+from twin.sim.downlink import Outcome
+from twin.world.events import EVENTS, Event, UeEvent
 
 _FRAMES = 120  # of the replay
-_POWER_LIMIT = 1 + 1e-4
 
 
 class Recorder:
@@ -30,68 +26,49 @@ class Recorder:
     ) -> None:
         self._clock, self._scenario, self._air, self._log = clock, scenario, air, log
         self._logging_parts = [part for part in parts if part.columns]
-        self._noise_power, self._sinr = scenario.cell.noise_power, np.empty(scenario.shape[:2])
+        self._frame_slots = -(-scenario.slots // _FRAMES)
 
-    def record(
-        self,
-        station: BaseStation,
-        terminals: Terminals,
-        acknowledgements: Uplink[Real],
-        transport: Transport | None,
-    ) -> Process:
-        log, slots = self._log, self._scenario.slots
-        frame_slots = -(-slots // _FRAMES)
-        for slot in range(slots):
-            yield self._clock.at(slot, Phase.RECORD)
-            row = log.row(slot)
-            rates = self._score(slot, row, station.decision)
-            acknowledgements.send(slot, rates.copy())
-            log.columns["pilot_ports"][row] = terminals.pilot_ports
-            for report in terminals.sent:
-                log.columns["feedback_bits"][row, report.ues] += report.bits
-                if report.quantised:
-                    log.columns["cqi"][row, report.ues] = report.cqi
-            for part in self._logging_parts:
-                self._log_own_columns(part, slot, row)
-            if slot % frame_slots == 0:
-                self._log_frame(slot, station.decision, rates)
-            if self._air.noise_rise is not None:
-                log.columns["interference_db"][row] = 20 * np.log10(self._air.noise_rise.ravel())
-            if transport:
-                for name, values in transport.send(
-                    station.decision, self._sinr, terminals.pilot_ports
-                ).items():
-                    log.columns[name][row] = values
-            if slot < slots - 1:
-                log.end_slot(slot)
-            elif transport:
-                transport.finish()
+    def on_slot(self, outcome: Outcome) -> None:
+        log, slot = self._log, outcome.slot
+        columns, row = log.columns, log.row(slot)
+        self._log_rates(outcome, row)
+        self._log_belief(outcome.decision, row)
+        columns["pilot_ports"][row] = outcome.pilot_ports
+        for report in outcome.reports:
+            columns["feedback_bits"][row, report.ues] += report.bits
+            if report.quantised:
+                columns["cqi"][row, report.ues] = report.cqi
+        for part in self._logging_parts:
+            self._log_own_columns(part, slot, row)
+        if slot % self._frame_slots == 0:
+            self._log_frame(slot, outcome.decision, outcome.rates)
+        if self._air.noise_rise is not None:
+            columns["interference_db"][row] = 20 * np.log10(self._air.noise_rise.ravel())
+        for name, values in outcome.link.items():
+            columns[name][row] = values
+        for packet in outcome.packets:
+            log.add("packets", **vars(packet))
+        if slot < self._scenario.slots - 1:
+            log.end_slot(slot)
 
-    def _score(self, slot: int, row: int, decision: Decision) -> Real:
-        columns, channel = self._log.columns, self._air.channel
-        estimate, scheduled = decision.estimate, decision.served.active
-        rates, shares = columns["rate"][row], columns["power"][row]
-        used = deliver(channel, decision.precoder, self._noise_power, self._sinr, shares)
-        rates[:] = np.log1p(self._sinr).sum(axis=1) / (np.log(2) * self._sinr.shape[1])
-        if not used <= _POWER_LIMIT or shares[~scheduled].any():
-            raise PartError(
-                f"the precoder of slot {slot} has power {used:.6g}; it must be finite, at most 1, "
-                "and zero for the UEs that are not scheduled"
-            )
-        believed = (
-            estimate.principal if estimate.basis is None else estimate.principal @ estimate.basis.T
-        )
-        principal_angles(
-            channel, np.asarray(believed, np.complex64, order="C"), columns["angle_deg"][row]
-        )
-        columns["angle_deg"][row, ~decision.eligible] = np.nan
-        sinr = np.maximum(np.expm1(rates * np.log(2)), 1e-10)
+    def _log_rates(self, outcome: Outcome, row: int) -> None:
+        columns, scheduled = self._log.columns, outcome.decision.served.active
+        columns["rate"][row], columns["power"][row] = outcome.rates, outcome.power
+        columns["present"][row], columns["scheduled"][row] = outcome.present, scheduled
+        sinr = np.maximum(np.expm1(outcome.rates * np.log(2)), 1e-10)
         columns["sinr_db"][row] = np.where(scheduled, 10 * np.log10(sinr), np.nan)
-        columns["present"][row], columns["scheduled"][row] = self._air.present, scheduled
+
+    def _log_belief(self, decision: Decision, row: int) -> None:
+        columns, estimate = self._log.columns, decision.estimate
+        believed = estimate.principal
+        if estimate.basis is not None:
+            believed = believed @ estimate.basis.T
+        angles = columns["angle_deg"][row]
+        principal_angles(self._air.channel, np.asarray(believed, np.complex64, order="C"), angles)
+        angles[~decision.eligible] = np.nan
         columns["model_version"][row] = estimate.model_version
         if estimate.age_slots is not None:
             columns["csi_age_slots"][row] = np.where(estimate.known, estimate.age_slots, -1)
-        return rates
 
     def _log_own_columns(self, part: Part, slot: int, row: int) -> None:
         for name, values in part.log(slot).items():

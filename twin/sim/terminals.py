@@ -7,19 +7,23 @@ import numpy as np
 
 from twin.arrays import Complex
 from twin.errors import PartError
-from twin.nr.feedback import Report, choose_csi
 from twin.nr.levels import LevelMeter
 from twin.nr.pilots import same_pilots
+from twin.nr.report import Report, choose_csi
 from twin.parts import Context, Estimator, Measurement, Plan
 from twin.sim.air import Air
 from twin.sim.clock import Clock, Phase, Process
+from twin.sim.console import Console
 from twin.sim.uplink import Uplink
 
 
 class Terminals:
     """`sent` holds this slot's reports, lost or not, and `pilot_ports` what they measured."""
 
-    def __init__(self, clock: Clock, context: Context, air: Air, estimator: Estimator) -> None:
+    def __init__(
+        self, clock: Clock, context: Context, air: Air, estimator: Estimator, console: Console
+    ) -> None:
+        self._console = console
         self._clock, self._context, self._air, self._estimator = clock, context, air, estimator
         self._window: deque[Complex] = deque(maxlen=context.feedback.window_slots)
         self._pilots = context.pilots
@@ -39,15 +43,18 @@ class Terminals:
             plan = plan_for(slot)
             sounded = self._always_sounded or any(asked.any() for _, asked in plan.reports)
             self.pilot_ports = sounded * plan.pilots.size // plan.pilots.shape[-2]
-            self.sent = self._reports(slot, plan, self._measure(slot, plan.pilots))
+            measurement = self._measure(slot, plan.pilots)
+            estimate = yield from self._console.ask(
+                "estimator", self._estimator.estimate, measurement
+            )
+            self.sent = self._reports(slot, plan, self._snapshots(measurement, estimate))
             arriving = (
                 [r.only(~air.lost[r.ues]) for r in self.sent] if air.lost.any() else self.sent
             )
             uplink.send(slot, [report for report in arriving if len(report.ues)])
 
-    def _measure(self, slot: int, pilots: Complex) -> Complex:
-        """The (snapshot, ue, subband, port) estimates on these pilots, oldest first."""
-        air, window = self._air, self._window
+    def _measure(self, slot: int, pilots: Complex) -> Measurement:
+        air = self._air
         rows = air.channel.reshape(-1, len(pilots)) if pilots.ndim == 2 else air.channel
         on_ports = rows @ pilots.conj()
         received = on_ports.reshape(air.noise.shape) + air.noise
@@ -55,8 +62,16 @@ class Terminals:
         if rise is not None:  # the UE receives the channel itself, in more noise
             received, noise_power = received * rise, noise_power * rise.ravel() ** 2
         self._heard = received, self._no_rise if rise is None else rise.ravel() ** 2
-        measurement = Measurement(slot, pilots, received, air.present, noise_power)
-        estimate = np.asarray(self._estimator.estimate(measurement), np.complex64)
+        return Measurement(slot, pilots, received, air.present, noise_power)
+
+    def _snapshots(self, measurement: Measurement, estimate: Complex) -> Complex:
+        """The (snapshot, ue, subband, port) estimates on these pilots, oldest first."""
+        slot, pilots, received = measurement.slot, measurement.pilots, measurement.received
+        window, rise, estimate = (
+            self._window,
+            self._air.noise_rise,
+            np.asarray(estimate, np.complex64),
+        )
         if estimate.shape != received.shape or not np.isfinite(estimate).all():
             raise PartError(
                 f"{type(self._estimator).__name__}.estimate must give finite values of shape "

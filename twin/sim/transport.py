@@ -1,24 +1,26 @@
 """Transport blocks: from the queues, over the true channel, and back as ACKs."""
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from typing import Any
 
 import numpy as np
+import simpy
 
 from twin.arrays import Mask, Real
 from twin.errors import PartError
-from twin.logs.writer import UnitLog
 from twin.mac.settings import Link, Traffic
 from twin.mac.traffic import Packet, Queue, Segments
-from twin.nr.mcs import EFFICIENCY, MODULATION_BITS, block_error_rate, effective_sinr
+from twin.nr.mcs import EFFICIENCY, MODULATION_BITS
 from twin.parts import Adapter, Decision
+from twin.phy.blocks import block_error_rate, effective_sinr
 from twin.scenario.schema import Scenario
 from twin.sim.air import Air
 from twin.sim.clock import Clock, Phase, Process
+from twin.sim.console import Console
 from twin.streams import Streams
 
 _CRC_BITS = 24
@@ -38,6 +40,19 @@ class _Block:
     decoded: bool = False
 
 
+@dataclass
+class EndedPacket:
+    """A row of the log of packets."""
+
+    slot: int
+    ue: int
+    bytes: int
+    delivered_bytes: int
+    outcome: str
+    delay_ms: float | None
+    throughput_mbps: float
+
+
 class Transport:
     """A scheduled UE is sent one block over the whole band: one that failed, or else a new one.
 
@@ -45,12 +60,13 @@ class Transport:
     """
 
     def __init__(
-        self, scenario: Scenario, link: Link, adapter: Adapter, streams: Streams, log: UnitLog
+        self, scenario: Scenario, link: Link, adapter: Adapter, streams: Streams, console: Console
     ) -> None:
-        self._link, self._adapter, self._log, self._slot_s = link, adapter, log, scenario.slot_s
+        self._link, self._adapter, self._console = link, adapter, console
+        self._slot_s, self._ended = scenario.slot_s, list[EndedPacket]()
         cell, ues, traffic = scenario.cell, range(scenario.ues.count), scenario.traffic or Traffic()
         self._queues = [
-            Queue(traffic, self._slot_s, streams("traffic", ue), partial(self._log_packet, ue))
+            Queue(traffic, self._slot_s, streams("traffic", ue), partial(self._end_packet, ue))
             for ue in ues
         ]
         self._rngs = [streams("block errors", ue) for ue in ues]
@@ -79,9 +95,13 @@ class Transport:
             ]
         )
 
-    def send(self, decision: Decision, sinr: Real, pilot_ports: int) -> Mapping[str, Any]:
+    def send(
+        self, decision: Decision, sinr: Real, pilot_ports: int
+    ) -> Generator[simpy.Event, None, Mapping[str, Real]]:
         """Send this slot's blocks at their true (ue, subband) SINRs; return the log's columns."""
-        choices = np.asarray(self._adapter.choose(decision))
+        choices = np.asarray(
+            (yield from self._console.ask("adaptation", self._adapter.choose, decision))
+        )
         if (
             choices.shape != (len(self._queues),)
             or choices.dtype.kind != "i"
@@ -168,17 +188,18 @@ class Transport:
             "queued_bytes": np.add([queue.unsent for queue in self._queues], in_harq),
         }
 
-    def finish(self) -> None:
-        """Log the packets that the run's end cut short."""
-        for ue, queue in enumerate(self._queues):
+    def ended_packets(self, is_last: bool) -> list[EndedPacket]:
+        """Those that ended since the last call; after the last slot, also those cut short."""
+        for ue, queue in enumerate(self._queues if is_last else ()):
             for packet in queue.open:
-                self._log_packet(ue, packet)
+                self._end_packet(ue, packet)
+        ended, self._ended = self._ended, []
+        return ended
 
-    def _log_packet(self, ue: int, packet: Packet) -> None:
+    def _end_packet(self, ue: int, packet: Packet) -> None:
         taken_s = (self._slot + 1 - packet.slot) * self._slot_s
         whole = packet.delivered == packet.size
-        self._log.add(
-            "packets",
+        ended = EndedPacket(
             packet.slot,
             ue=ue,
             bytes=packet.size,
@@ -187,3 +208,4 @@ class Transport:
             delay_ms=1000 * taken_s if whole else None,
             throughput_mbps=packet.delivered * 8e-6 / taken_s,
         )
+        self._ended.append(ended)

@@ -1,25 +1,23 @@
 """A channel file as the world's channel."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from twin.arrays import Complex, Index, Mask, Real
-from twin.channel.events import EVENTS, Event
 from twin.channel.generated import without_system_keys
 from twin.channel.models import ChannelModel
 from twin.channel.traces.reader import TraceReader
 from twin.channel.traces.settings import TraceFile
 from twin.channel.traces.sidecar import Sidecar, is_sidecar
-from twin.channel.ues import MOST_UES
 from twin.errors import InputError, within
 from twin.files import digest, file_stamp
 from twin.streams import Streams
-
-if TYPE_CHECKING:
-    from twin.channel.world import World
+from twin.world.events import EVENTS, Event
+from twin.world.scene import Scene
+from twin.world.ues import MOST_UES
 
 _MOST_VALUES = 2**36
 _MOST_SUBBANDS = 275
@@ -57,12 +55,12 @@ class Trace(ChannelModel, TraceFile):
         built_in = source["model"] != "trace" and ":" not in source["model"]
         return source if built_in else super().stand_in()
 
-    def shows(self, slot: int, event: Event) -> bool:
+    def plays(self, world: Scene, event: Event) -> bool:
         sidecar = self._sidecar()
         shown = [_timed(*timed) for timed in sidecar.timeline()] if sidecar else []
-        return _timed(self.first_slot + slot, event) in shown
+        return _timed(self.first_slot + event.start_slot(world.slot_s), event) in shown
 
-    def fit(self, world: "World") -> None:
+    def fit(self, world: Scene) -> None:
         if sidecar := self._sidecar():
             self._check_keys(world, sidecar)
         reader, cell = self._reader_for(world), world.cell
@@ -107,12 +105,12 @@ class Trace(ChannelModel, TraceFile):
     def _is_as_exported(self) -> bool:
         return self.sidecar_path is not None and _beside(self.path) == Path(self.sidecar_path)
 
-    def _reader_for(self, world: "World") -> TraceReader:
+    def _reader_for(self, world: Scene) -> TraceReader:
         sidecar = self._sidecar() if self._is_as_exported() and not self.layout else None
         settings = self.model_copy(update={"axes": sidecar.axes}) if sidecar else self
         return TraceReader(settings, world.cell)
 
-    def _check_keys(self, world: "World", sidecar: Sidecar) -> None:
+    def _check_keys(self, world: Scene, sidecar: Sidecar) -> None:
         stored = sidecar.model_dump(include={"axes", "convention", "antenna_order"})
         stored |= {"reverse": [], "layout": None}
         wrong = [
@@ -137,7 +135,7 @@ class Trace(ChannelModel, TraceFile):
                 f"{self.sidecar_path}; delete that file, and describe the array in the scenario"
             )
 
-    def _fit_scale(self, world: "World", measured: Real) -> None:
+    def _fit_scale(self, world: Scene, measured: Real) -> None:
         if not measured.all():
             raise InputError(
                 f"channel.path: UE {measured.argmin()} of {self.path} is zero throughout"
@@ -170,7 +168,7 @@ class Trace(ChannelModel, TraceFile):
             _MEAN_POWERS[key] = total / reader.slots
         return _MEAN_POWERS[key]
 
-    def start(self, world: "World", streams: Streams) -> None:
+    def start(self, world: Scene, streams: Streams) -> None:
         self._reader, self._ues = self._reader_for(world), world.ues.count
         normalised = world.cell.snr_db is not None and self.mean_power
         self._scale = np.array(normalised or [1.0] * self._ues)[: self._ues, None, None] ** -0.5

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from twin.arrays import Complex
-from twin.channel.cell import Panel
 from twin.channel.traces.formats import Stored, arrays_in, reading
 from twin.channel.traces.settings import LAYOUTS, OWN_LAYOUT, TraceFile
 from twin.errors import InputError
+from twin.world.cell import Panel
 
 _KEPT = ("slot", "ue", "subband", "antenna")
 _REAL_NAMES = {"real": "imag", "re": "im", "r": "i"}

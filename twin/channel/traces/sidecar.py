@@ -4,20 +4,18 @@ import json
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from twin.arrays import Real, power
-from twin.channel.events import EVENTS, Event
-from twin.channel.script import Script
 from twin.errors import InputError
 from twin.files import read_text
 from twin.streams import stream
-
-if TYPE_CHECKING:
-    from twin.channel.world import World
+from twin.world.events import EVENTS, Event
+from twin.world.scene import Scene
+from twin.world.script import Script
 
 _PANEL = "columns", "rows", "polarisations", "column_spacing", "row_spacing", "element"
 _SITE = "downtilt_deg", "carrier_ghz", "height_m"
@@ -37,7 +35,7 @@ class Sidecar(BaseModel, defer_build=True):
     """Each UE's mean power per antenna in the array, which tells it from one saved over it."""
 
     @classmethod
-    def of(cls, world: "World", seed: int) -> "Sidecar":
+    def of(cls, world: Scene, seed: int) -> "Sidecar":
         axes = ["slot", "ue", "subband", "antenna"]
         sizes = dict(zip(axes, (world.slots, *world.shape), strict=True))
         if world.cell.subbands == 1:
@@ -71,7 +69,7 @@ class Sidecar(BaseModel, defer_build=True):
         shared = {key: self.scenario[key] for key in ("seed", "slot_ms") if key in self.scenario}
         return shared | {"cell": cell, "ues": ues}
 
-    def contradiction(self, world: "World") -> tuple[str, Any, Any] | None:
+    def contradiction(self, world: Scene) -> tuple[str, Any, Any] | None:
         """A key that the array's values depend on, its value in `world`, and the true one."""
         cell, keys = self.scenario["cell"], [*_PANEL, *_SITE]
         if world.cell.subbands > 1:

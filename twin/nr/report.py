@@ -34,6 +34,10 @@ class Feedback(Settings):
     missed_reports: int = Field(8, ge=1)
     """After this many missing reports in a row, a UE is not served until one arrives."""
 
+    def waiting_slots(self, slots: int) -> int:
+        """How many decisions of a run of this length wait for their ACKs at once."""
+        return min(max(self.delay_slots, 1), slots)
+
     def cqi_bits(self, subbands: int) -> int:
         return _cqi_bits(self.cqi == "4bit", subbands * (self.subband_cqi and subbands > 1))
 

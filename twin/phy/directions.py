@@ -1,45 +1,14 @@
-"""What the true channel makes of the base station's decisions."""
+"""Where beliefs and beams point, for the log."""
 
 from typing import Any
 
 import numpy as np
 
 from twin.arrays import Complex, Real, power
-from twin.channel.cell import Panel
-from twin.jit import kernel
+from twin.kernels.jit import kernel
+from twin.world.cell import Panel
 
 AZIMUTHS_DEG = np.linspace(-90, 90, 61)
-
-
-@kernel
-def deliver(
-    channel: Complex, precoder: Complex, noise_power: float, sinr: Real, share: Any
-) -> float:
-    """Fill in the (ue, subband) SINRs and each UE's power; return the most power in a subband.
-
-    channel is (ue, subband, antenna) and precoder (subband or 1, antenna, ue).
-    """
-    ues, subbands, antennas = channel.shape
-    received, most = np.empty(ues, np.complex128), 0.0
-    share[:] = 0
-    for t in range(subbands):
-        v, total = precoder[min(t, len(precoder) - 1)], 0.0
-        for i in range(ues):
-            received[:], used = 0, 0.0
-            for a in range(antennas):
-                h = np.complex128(channel[i, t, a]).conjugate()
-                used += v[a, i].real ** 2 + v[a, i].imag ** 2
-                for j in range(ues):
-                    received[j] += h * v[a, j]
-            signal, rest = 0.0, noise_power
-            for j in range(ues):
-                strength = received[j].real ** 2 + received[j].imag ** 2
-                signal, rest = (strength, rest) if j == i else (signal, rest + strength)
-            sinr[i, t] = signal / rest
-            share[i] += used / subbands
-            total += used
-        most = most if total <= most or np.isnan(most) else total
-    return most
 
 
 @kernel

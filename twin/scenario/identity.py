@@ -3,8 +3,8 @@
 from typing import Any
 
 from twin.channel.environments import ENVIRONMENTS
-from twin.channel.numerology import fitting_spacing_khz, usual_spacing_khz
-from twin.channel.ues import USUAL_HIGH_LOSS_FRACTION
+from twin.world.numerology import fitting_spacing_khz, usual_spacing_khz
+from twin.world.ues import USUAL_HIGH_LOSS_FRACTION
 
 
 def as_hashed(world: dict[str, Any]) -> dict[str, Any]:

@@ -8,6 +8,9 @@ from functools import cache
 
 import pyarrow as pa
 
+from twin.execution import workers
+from twin.execution.resume import Plan, plan
+from twin.execution.task import Task
 from twin.learning.store import cache_folder
 from twin.logs.folder import RunFolder
 from twin.logs.manifest import Manifest, UnitRecord
@@ -17,9 +20,6 @@ from twin.provenance.imports import Imports
 from twin.provenance.own import check_own_code_is_current
 from twin.provenance.reads import changed_files
 from twin.scenario.study import Study
-from twin.sim import workers
-from twin.sim.resume import Plan, plan
-from twin.sim.unit import Task
 
 Progress = Callable[[int, int], None]
 """Called now and then with the slots written so far, and the slots to write in all."""
@@ -163,7 +163,7 @@ def _slowest_first(tasks: list[Task]) -> list[Task]:
     seen, ranks = set(), []
     for task in tasks:
         parts = task.unit.policy.parts().values()
-        models = str([part.document() for part in parts if getattr(part, "simulator", None)])
+        models = str([part.document() for part in parts if part.trained_in()])
         ranks.append(1 if models == "[]" else 2 if models in seen else 0)
         seen.add(models)
     return [tasks[k] for k in sorted(range(len(tasks)), key=ranks.__getitem__)]

@@ -6,15 +6,15 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from twin.arrays import Real, from_db
-from twin.channel.numerology import (
+from twin.errors import InputError
+from twin.settings import KeyProblem, Settings
+from twin.world.numerology import (
     Spacing,
     bandwidths_mhz,
     fitting_spacing_khz,
     resource_blocks,
     subband_sizes,
 )
-from twin.errors import InputError
-from twin.settings import KeyProblem, Settings
 
 MOST_ANTENNAS = 1024
 LIGHT_M_PER_S = 299_792_458.0

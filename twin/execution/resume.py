@@ -9,17 +9,16 @@ from typing import Any
 
 import tomli_w
 
-from twin.channel.events import EVENTS, Event
 from twin.errors import InputError
+from twin.execution import contents
 from twin.logs.folder import RunFolder
 from twin.logs.manifest import Manifest, PointRecord, UnitRecord
 from twin.provenance.own import own_code_hash, versions
 from twin.provenance.reads import changed_files
 from twin.scenario.leaks import check_leaks
-from twin.scenario.policy import PARTS
 from twin.scenario.study import Study
 from twin.scenario.units import Point, Unit
-from twin.sim import contents
+from twin.world.events import EVENTS, Event
 
 
 @dataclass
@@ -160,7 +159,7 @@ class _Sorter:
             key=unit.key,
             policy=unit.name,
             settings=unit.settings_hash,
-            belief=PARTS["belief"].document(unit.policy.belief)["kind"],
+            belief=unit.policy.belief_kind,
             seed=unit.seed,
             point=self._points[_place(unit.point.values)],
             code=own_code_hash(),

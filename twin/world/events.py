@@ -1,7 +1,7 @@
 """Scripted events. They change the world, and nothing tells the base station."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -28,6 +28,9 @@ class Block:
 
 class Event(Part):
     """Something that happens at a slot."""
+
+    applies_to_any_channel: ClassVar[bool] = True
+    """Whether `apply` is all of it. If not, the channel model must play it."""
 
     slot: int | None = Field(None, ge=0)
     """When it happens."""
@@ -76,6 +79,8 @@ class Leave(UeEvent):
 class Speed(UeEvent):
     """UEs go on along their routes at another speed."""
 
+    applies_to_any_channel: ClassVar[bool] = False
+
     speed_kmh: float = Field(ge=0, le=500)
     """The new speed."""
 
@@ -95,6 +100,8 @@ class Blockage(UeEvent):
 
 class NewEnvironment(Event):
     """All scatterers are drawn anew. The base station and the UEs stay where they are."""
+
+    applies_to_any_channel: ClassVar[bool] = False
 
     model: Literal["uma", "umi", "rma"] | None = None
     """The new model. Left out: as before."""

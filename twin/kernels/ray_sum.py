@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from twin.arrays import Complex, Index, Real
-from twin.jit import inline, kernel
-from twin.simd import LANES, load, pair_sums, phasor, round_up, splat, store, zeros
+from twin.kernels.jit import inline, kernel
+from twin.kernels.simd import LANES, load, pair_sums, phasor, round_up, splat, store, zeros
 
 # The rows of the rays' table. Phases are in turns, and arrival directions in turns a metre.
 _PHASE, _ARRIVAL_X, _ARRIVAL_Y, _DELAY_US, _DEPARTURE_Y, _DEPARTURE_Z, _GAINS = range(7)

@@ -4,7 +4,7 @@ import numpy as np
 
 from twin.arrays import Complex
 from twin.channel.world import World
-from twin.nr.feedback import Feedback
+from twin.nr.report import Feedback
 from twin.streams import Streams, complex_normal
 
 

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from twin.arrays import Index, Mask, Real
-from twin.channel.ues import Group
 from twin.errors import InputError
+from twin.world.ues import Group
 
 # A route is laid out this far beyond the last slot, so that a longer run starts the same.
 _SPARE_M = 200.0

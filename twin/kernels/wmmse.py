@@ -14,8 +14,9 @@ Matrices are laid out as in triangular.py.
 import numpy as np
 
 from twin.arrays import Complex, Real
-from twin.jit import inline, kernel
-from twin.precoding.triangular import (
+from twin.kernels.jit import inline, kernel
+from twin.kernels.simd import LANES, lane_sum, load, round_up, splat, store, zeros
+from twin.kernels.triangular import (
     add_multiples,
     add_products,
     eliminate,
@@ -27,7 +28,6 @@ from twin.precoding.triangular import (
     scaled,
     substitute,
 )
-from twin.simd import LANES, lane_sum, load, round_up, splat, store, zeros
 
 _LEAST_LOADING = 2e-7  # of the trace: float32 cannot factor anything worse conditioned
 _LEAST_TRACE = 1e-30  # or one over the least loading would overflow

@@ -9,10 +9,20 @@ from typing import Any
 import numpy as np
 
 from twin.arrays import Complex, Index, Real
-from twin.jit import inline, kernel
-from twin.nr.beams import gather_beams, rank_rotations
-from twin.nr.projection import project
-from twin.simd import LANES, load, maximum, multiply_add, rank, round_up, splat, store, zeros
+from twin.kernels.beams import gather_beams, rank_rotations
+from twin.kernels.jit import inline, kernel
+from twin.kernels.projection import project
+from twin.kernels.simd import (
+    LANES,
+    load,
+    maximum,
+    multiply_add,
+    rank,
+    round_up,
+    splat,
+    store,
+    zeros,
+)
 
 _ALIGNMENTS = 4
 

@@ -16,7 +16,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 from twin.arrays import Real
-from twin.jit import CPU_FEATURES, inline, kernel
+from twin.kernels.jit import CPU_FEATURES, inline, kernel
 
 LANES = 16 if "+avx512f" in CPU_FEATURES.split(",") else 8
 TILE = 2 * LANES

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from twin.arrays import Complex, unit
-from twin.jit import kernel
-from twin.simd import TILE, multiply_add, round_up, zeros
+from twin.kernels.jit import kernel
+from twin.kernels.simd import TILE, multiply_add, round_up, zeros
 
 _MOST_STEPS = 200
 _SETTLED = 1e-7

@@ -11,9 +11,9 @@ Over a coded link the SINR is divided by a gap, and ends at that of the highest 
 import numpy as np
 
 from twin.arrays import Complex, Mask, Real
-from twin.jit import kernel
-from twin.nr.mcs import CODED_GAP, HIGHEST_SINR
+from twin.kernels.jit import kernel
 from twin.parts import Estimate, Request
+from twin.phy.blocks import CODED_GAP, HIGHEST_SINR
 
 
 def _terms(estimate: Estimate, request: Request) -> tuple[Complex, Real, Real, float, float]:

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from twin.arrays import Real
-from twin.jit import inline, kernel
-from twin.simd import LANES, load, repeat, splat, store
+from twin.kernels.jit import inline, kernel
+from twin.kernels.simd import LANES, load, repeat, splat, store
 
 Pair = tuple[Any, Any]
 Four = tuple[Pair, Pair, Pair, Pair]

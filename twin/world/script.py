@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from twin.arrays import Complex, Index
-from twin.channel.events import Block, Event, Join, Leave
 from twin.streams import Streams
+from twin.world.events import Block, Event, Join, Leave
 
 
 class Script:

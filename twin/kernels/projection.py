@@ -3,8 +3,8 @@
 import numpy as np
 
 from twin.arrays import Complex, Real
-from twin.jit import inline
-from twin.simd import LANES, multiply_add, round_up, zeros
+from twin.kernels.jit import inline
+from twin.kernels.simd import LANES, multiply_add, round_up, zeros
 
 
 def matched_filters(beams: Complex) -> Real:

@@ -1,0 +1,1 @@
+"""Running units into a folder: workers, resuming and clusters."""

@@ -1,0 +1,1 @@
+"""How UEs tell the base station of their channels."""

@@ -1,0 +1,1 @@
+"""Compiled loops, and the vector type that they are written in."""

@@ -1,0 +1,1 @@
+"""What a UE receives: SINRs and block errors."""
