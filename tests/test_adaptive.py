@@ -8,7 +8,7 @@ from tests import plug_ins, textbook
 from tests.conftest import SMALL, simulate_into, trace
 from twin.kernels.principal import principal_components
 from twin.precoding import moment_wmmse, wmmse
-from twin.sim.network import started
+from twin.sim.parts import start_parts
 
 ADAPTIVE = {"policies": {"adaptive": {}}}
 PLAN = "policies.adaptive.plan"
@@ -59,7 +59,7 @@ def test_the_predictor_continues_a_few_rays(delay):
         .points[0]
         .scenario
     )
-    policy, context = started(scenario, scenario.policies["adaptive"], 1)
+    policy, context = start_parts(scenario, scenario.policies["adaptive"], 1)
     rng = np.random.default_rng(0)
     h = np.exp(1j * np.outer(np.arange(303), rng.uniform(-1.8, 1.8, 6))) @ textbook.gaussian(
         rng, 6, 8

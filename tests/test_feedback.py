@@ -10,7 +10,7 @@ from tests.textbook import gaussian
 from twin import InputError
 from twin.nr import PORT_LAYOUTS, EnhancedType2, Type1, Type2, pilot_matrix
 from twin.nr.cqi import EFFICIENCY, cqi_index, reported_snr
-from twin.nr.report import Feedback, choose_csi
+from twin.nr.report import Feedback, choose_cqi
 from twin.world.cell import Cell
 
 LAYOUTS = [layout for layouts in PORT_LAYOUTS.values() for layout in layouts]
@@ -137,10 +137,10 @@ def test_a_ray_at_30_degrees_gives_i11_12():
 def test_continuous_cqi_is_the_codewords_mean_gain():
     snapshots, codebook = gaussian(np.random.default_rng(1), 5, 3, 1, 8), Type1(4, 1)
     covariance = np.einsum("wusa,wusb->uab", snapshots, snapshots.conj()) / 5
-    words = codebook.codewords()[1][..., 0]
+    words, vectors = codebook.codewords()[1][..., 0], codebook.vectors(codebook.search(snapshots))
     gains = np.einsum("ma,uab,mb->um", words.conj(), covariance, words).real
     np.testing.assert_allclose(
-        choose_csi(codebook, snapshots, 0.5, Feedback(cqi="continuous"))[1],
+        choose_cqi(vectors, snapshots * 2**0.5, Feedback(cqi="continuous"))[0],
         gains.max(axis=1) / 0.5,
         rtol=1e-5,
     )

@@ -12,7 +12,7 @@ from twin import InputError
 from twin.channel import generate
 from twin.nr import EnhancedType2, Feedback, Type1, Type2, pilot_matrix
 from twin.nr.cqi import cqi_index, subband_snr
-from twin.nr.report import choose_csi
+from twin.nr.report import choose_cqi
 from twin.world.cell import Cell
 
 WIDE = {"slot_ms": 1, "cell.subband_prbs": 4}
@@ -87,9 +87,8 @@ def test_subband_pmi_and_cqi_follow_each_subband():
     codebook = Type1(4, 1, per_subband=True)
     words = codebook.codewords()[1][[20, 23, 21, 22], :, 0]
     snr = np.array([30, 300, 3, 45.0])
-    pmi, cqi, codes = choose_csi(
-        codebook, (words * np.sqrt(snr)[:, None])[None, None], 1, Feedback()
-    )
+    pmi = codebook.search(snapshots := (words * np.sqrt(snr)[:, None])[None, None])
+    cqi, codes = choose_cqi(codebook.vectors(pmi), snapshots, Feedback())
     assert (pmi["i11"][0], pmi["i2"][0].tolist(), codebook.bits(pmi)[0]) == (
         5,
         [0, 3, 1, 2],

@@ -9,16 +9,18 @@ from .analysis import compare as compare
 from .analysis import figures as figures
 from .analysis import load as load
 from .analysis import report as report
-from .api.exporting import dataset as dataset
+from .api.datasets import dataset as dataset
 from .api.exporting import export_channel as export_channel
 from .api.running import check as check
 from .api.running import remove as remove
 from .api.running import run as run
 from .api.running import sweep as sweep
+from .api.stepping import Simulation as Simulation
 from .channel.models import ChannelModel as ChannelModel
 from .errors import InputError as InputError
 from .errors import PartError as PartError
 from .errors import RunError as RunError
+from .nr.report import Occasion as Occasion
 from .nr.report import Report as Report
 from .parts import Adapter as Adapter
 from .parts import Belief as Belief
@@ -26,6 +28,7 @@ from .parts import Context as Context
 from .parts import Decision as Decision
 from .parts import Estimate as Estimate
 from .parts import Estimator as Estimator
+from .parts import FeedbackScheme as FeedbackScheme
 from .parts import Fit as Fit
 from .parts import Job as Job
 from .parts import Measurement as Measurement
@@ -34,3 +37,4 @@ from .parts import Planner as Planner
 from .parts import Precoder as Precoder
 from .parts import Request as Request
 from .parts import Scheduler as Scheduler
+from .sim.downlink import Outcome as Outcome

@@ -1,6 +1,6 @@
 """The parts of a policy, and what they pass to each other.
 
-Arrays are in the convention y = h^H v. Of these, only an estimator runs at the UEs.
+Arrays are in the convention y = h^H v. Only an estimator and a scheme's encoder run at the UEs.
 """
 
 from abc import abstractmethod
@@ -8,15 +8,16 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from twin.arrays import Complex, Index, Mask, Real, power
+from twin.arrays import Complex, Index, Mask, Real, Records, power
 from twin.channel.world import World
 from twin.choices import Part
 from twin.nr.codebook import Codebook
-from twin.nr.report import Feedback, Report
+from twin.nr.pilots import pilot_matrix, port_layout
+from twin.nr.report import Feedback, Occasion, Report
 from twin.streams import Streams
 from twin.world.cell import Cell
 
@@ -41,6 +42,22 @@ class Context:
     model_folders: Sequence[Path] = ()
     """Where trained models are looked for and kept, nearest first."""
 
+    @classmethod
+    def of(
+        cls,
+        world: World,
+        feedback: Feedback,
+        streams: Streams,
+        cell: Cell | None = None,
+        **others: Any,
+    ) -> "Context":
+        """What a fitted world shows, with its own cell or a policy's."""
+        cell = cell or world.cell
+        pilots = pilot_matrix(cell)
+        pilots.flags.writeable = False
+        facts = world.ues.count, world.slots, world.slot_s, pilots, port_layout(cell)
+        return cls(cell, feedback, *facts, streams, **others)
+
 
 @dataclass
 class Plan:
@@ -48,8 +65,8 @@ class Plan:
 
     pilots: Complex
     """Q as (antenna, port) with Q^H Q = I, or as (ue, antenna, port) to give each UE its own."""
-    reports: Sequence[tuple[Codebook, Mask]]
-    """Each codebook in use, with the (ue,) mask of those who report with it."""
+    reports: Sequence[tuple["FeedbackScheme | Codebook", Mask]]
+    """Each started scheme or standard codebook, with the (ue,) mask of those who report with it."""
 
 
 @dataclass
@@ -214,6 +231,12 @@ class PolicyPart(Part):
     def start(self, context: Context) -> None:
         """Set up for a run. All randomness must come from `context.streams`."""
 
+    def started(self, context: Context) -> Self:
+        """A copy of it that is set up for a run."""
+        part = self.model_copy(deep=True)
+        part.start(context)
+        return part
+
     def pretraining(self) -> list[Fit]:
         """What was trained before the run."""
         return []
@@ -265,6 +288,60 @@ class Estimator(PolicyPart):
     def lead_slots(self) -> int:
         """How far ahead of the measurement those vectors are meant to hold."""
         return 0
+
+
+class FeedbackScheme(PolicyPart):
+    """Turns a channel into a few whole numbers at the UE, and back at the base station.
+
+    The UEs and the base station each get their own copy of the started scheme. The UEs' copy also
+    decodes what it sends, for the CQI, so whatever `decode` remembers is known at both ends. Row i
+    of a result may depend on that UE alone.
+    """
+
+    remembers: ClassVar[bool] = True
+    """Whether it keeps state or reads the slot. If not, a data set passes it many slots at once."""
+
+    @abstractmethod
+    def field_bits(self) -> Sequence[int] | Index:
+        """The width of each field that is always sent, as in Part 1 of an NR report."""
+
+    def more_field_bits(self, first: Index) -> Index | None:
+        """The (ue, field) widths of Part 2, from the (ue, field) values of Part 1; 0 for unsent."""
+        return None
+
+    def most_bits(self) -> int:
+        """The size of the largest payload. A scheme with a Part 2 must define it."""
+        return int(np.sum(self.field_bits()))
+
+    @abstractmethod
+    def encode(self, channel: Complex, occasion: Occasion) -> Index:
+        """The (ue, field) payload for (ue, subband, port) estimates of Q^H h, in noise of 1."""
+
+    def encode_window(self, snapshots: Complex, occasion: Occasion) -> Index:
+        """The same from (snapshot, ue, subband, port); by default, of their principal component."""
+        from twin.kernels.principal import principal_components
+
+        one = snapshots[0] if len(snapshots) == 1 else principal_components(snapshots)
+        return self.encode(one, occasion)
+
+    @abstractmethod
+    def decode(self, payload: Index, occasion: Occasion) -> Complex:
+        """(ue, subband, port) directions, of any length. The subband axis may have length 1."""
+
+    @abstractmethod
+    def error(self) -> float:
+        """The share of a channel's power that a decoded direction typically misses."""
+
+    def pmi(self, payload: Index) -> Records:
+        """Payloads as a data set shows them. A standard scheme gives records of its indices."""
+        return payload
+
+    def span(self, payload: Index) -> Complex | None:
+        """(ue, k, port) orthonormal rows, if a payload is exact within them and mute beyond."""
+        return None
+
+    def lost(self, occasion: Occasion) -> None:
+        """These reports did not arrive. The UEs hear of it a delay after the base station."""
 
 
 class Belief(StationPart):

@@ -8,16 +8,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from twin.arrays import power
+from twin.arrays import Complex, Mask, power, unit
 from twin.channel.models import ChannelModel
 from twin.channel.world import Playback
 from twin.choices import Part
 from twin.errors import PartError
 from twin.execution.runner import execute
+from twin.feedback.dataset import joined, reported_channels
+from twin.feedback.ends import Decoder, Encoder
+from twin.learning.store import cache_folder
 from twin.logs.folder import RunFolder
+from twin.nr.report import Message, Occasion
+from twin.parts import FeedbackScheme
 from twin.scenario.loading import Document
 from twin.scenario.policy import PARTS
 from twin.scenario.study import Study, world_of
+from twin.sim.parts import start_parts
 from twin.streams import stream
 
 _SCENARIO = {
@@ -38,7 +44,7 @@ _CASES: dict[str, dict[str, Any]] = {
 
 
 def check(plug_in: Part | type[Part], overrides: Mapping[str, Any] | None = None) -> None:
-    """Raise `PartError` unless a part or a channel model keeps its contract.
+    """Raise `PartError` unless a part, a feedback scheme or a channel model keeps its contract.
 
     It is run twice through each of several short scenarios. Its arrays must have the right shapes
     and be finite, the power limit must hold, and both runs must give the same rows. `overrides`
@@ -46,9 +52,10 @@ def check(plug_in: Part | type[Part], overrides: Mapping[str, Any] | None = None
     """
     cls = plug_in if isinstance(plug_in, type) else type(plug_in)
     keys = [f"policies.checked.{key}" for key, kind in PARTS.items() if issubclass(cls, kind.base)]
+    keys += ["policies.checked.plan.scheme"] * issubclass(cls, FeedbackScheme)
     keys += ["channel"] * issubclass(cls, ChannelModel)
     if not keys:
-        raise PartError(f"{cls.__name__} is neither one of a policy's parts nor a ChannelModel")
+        raise PartError(f"{cls.__name__} is neither a policy's part, a scheme nor a ChannelModel")
     for case, settings in _CASES.items():
         document = Document.read(_SCENARIO, {**settings, keys[0]: plug_in, **(overrides or {})})
         try:
@@ -59,6 +66,8 @@ def check(plug_in: Part | type[Part], overrides: Mapping[str, Any] | None = None
                 )
             if keys[0] == "channel":
                 _check_channel(document)
+            if issubclass(cls, FeedbackScheme):
+                _check_scheme(document)
         except PartError as error:
             raise PartError(f"{cls.__name__}, with {case}: {error}") from None
 
@@ -84,3 +93,38 @@ def _check_channel(document: Document) -> None:
         raise PartError("the channel depends on how the slots are cut into blocks")
     if world.cell.snr_db is not None and not 0.25 < (mean := power(whole).mean()) < 4:
         raise PartError(f"the mean power per antenna is {mean:.3g}; under cell.snr_db it must be 1")
+
+
+def _check_scheme(document: Document) -> None:
+    """Encode a whole run before decoding any of it, and again with the other UEs left out."""
+    study = Study.of(document)
+    scenario, seed = study.points[0].scenario, study.seeds[0]
+    policy, context = start_parts(scenario, scenario.policies["checked"], seed, [cache_folder()])
+    (scheme,) = policy.schemes().values()
+    table = joined(list(reported_channels(scenario.world(), context, {}, partial(stream, seed))))
+
+    def send(wanted: Mask) -> list[tuple[Message, Complex]]:
+        encoder, sent = Encoder(scheme, context), []
+        for slot in np.unique(table["slot"][wanted]).tolist():
+            rows = wanted & (table["slot"] == slot)
+            occasion = Occasion(table["ue"][rows], slot, slot, context.pilots)
+            sent.append(encoder.send(table["estimate"][None, rows], occasion))
+        return sent
+
+    sent, decoder = send(table["ue"] >= 0), Decoder(scheme, context)
+    reports = [decoder.receive(message, np.zeros(context.ues)) for message, _ in sent]
+    vectors = np.concatenate([report.vectors for report in reports])
+    if not np.allclose(vectors, np.concatenate([own for _, own in sent]), atol=1e-4):
+        raise PartError(
+            "the base station decodes other vectors than the UEs do; decode may use only the "
+            "payload, the occasion, and what decode itself remembered"
+        )
+    last = table["ue"] == context.ues - 1
+    alone = np.concatenate([message.payload for message, _ in send(last)])
+    together = np.concatenate([message.payload for message, _ in sent])[last]
+    if (alone != together).any(axis=1).mean() > 0.1:  # a batch may round a few otherwise
+        raise PartError("a UE's payload depends on the other UEs that report")
+    missed = 1 - power(np.vecdot(vectors, unit(table["estimate"]))).mean()
+    stated = np.mean([report.error for report in reports])
+    if missed > 2 * stated + 0.1:
+        raise PartError(f"it states an error of {stated:.2f}, but misses {missed:.2f} of the power")

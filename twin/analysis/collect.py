@@ -67,7 +67,8 @@ class Series:
             or not record.code
             or (record.reusable and first.record.reusable)
         )
-        return known and first.record.settings == record.settings and first.shares_code_with(result)
+        same = (first.record.settings, first.record.steered) == (record.settings, record.steered)
+        return known and same and first.shares_code_with(result)
 
     def shared_seeds(self, other: "Series") -> list[int]:
         return [seed for seed in self.results if seed in other.results]

@@ -12,6 +12,7 @@ from twin.arrays import Complex, Index
 from twin.belief.codebook import Sampling
 from twin.channel.world import World
 from twin.errors import InputError, PartError, within
+from twin.feedback.standard import Type1
 from twin.learning.architecture import Architecture, Device, Recipe, check_device
 from twin.learning.lineage import Stretch, from_facts
 from twin.learning.store import Model
@@ -66,14 +67,18 @@ class Cvae(Sampling, Recipe):
 
     def start(self, context: Context) -> None:
         super().start(context)
-        self._context = context
+        self._context, self._type1 = context, Type1().started(context)
 
     def observe(self, reports: Sequence[Report]) -> None:
         for report in reports:
             if not same_pilots(report.pilots, self._context.pilots):
                 raise PartError("a CVAE learns the cell's own pilots, but the plan changed them")
-            if report.codebook.name == "type1":
+            if not self._is_label(report):
                 self._latest.add(report)
+
+    def _is_label(self, report: Report) -> bool:
+        """Whether it is finer than the Type I reports that the network is conditioned on."""
+        return report.error < self._type1.error()
 
     def _draw(self, decoders: "Decoders", which: Index, coarse: Complex) -> Complex:
         """(sample, ue, subband, size) from each UE's decoder, which all its subbands share."""

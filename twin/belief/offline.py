@@ -1,23 +1,24 @@
 """The offline scheme (Li et al., section IV): one CVAE for all UEs, trained in a simulator."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
-from twin import learning, nr
+from twin import learning
 from twin.belief.cvae import Cvae
 from twin.channel.world import World
 from twin.errors import PartError
+from twin.feedback.dataset import joined, reported_channels
+from twin.feedback.standard import Type1, Type2
 from twin.learning.architecture import Architecture, Examples
-from twin.learning.dataset import joined, reported_channels
 from twin.learning.lineage import Stretch
 from twin.learning.simulated import Simulated
 from twin.learning.store import Model
 from twin.nr.report import Feedback
-from twin.parts import Context, Estimate, Fit, Request
+from twin.parts import Context, Estimate, FeedbackScheme, Fit, Request
 from twin.streams import complex_normal, stream
 
 
@@ -88,15 +89,13 @@ class OfflineCvae(Cvae, Simulated):
         return Model({"shared": trained.weights}, self._facts(architecture) | {"fit": asdict(fit)})
 
     def _examples(self) -> Examples:
-        context = self._context
-        codebooks: list[nr.Codebook] = [nr.Type1(*context.layout, per_subband=True)]
+        context = replace(self._context, cell=World.parse(self.simulator).fitted().cell)
+        schemes: dict[str, FeedbackScheme] = {"type1": Type1().started(context)}
         if self.labels == "type2":
-            codebooks.append(nr.Type2(*context.layout))
+            schemes["type2"] = Type2().started(context)
         rng, tables = stream("offline labels", self.seed), []
         for world, streams, share in self.each_drop():
-            for table in reported_channels(
-                world, context.feedback, context.pilots, codebooks, streams
-            ):
+            for table in reported_channels(world, context, schemes, streams):
                 count = len(table["ue"])
                 rows = np.sort(rng.permutation(count)[: int(np.ceil(share * count))])
                 subbands = rng.integers(world.cell.subbands, size=len(rows))
@@ -113,5 +112,7 @@ class OfflineCvae(Cvae, Simulated):
         if self.label_noise:
             rms = np.sqrt(np.mean(np.abs(labels) ** 2, axis=1, keepdims=True))
             labels += self.label_noise**0.5 * rms * complex_normal(rng, *labels.shape)
+        if self.labels == "channel" and labels.shape[1] == context.cell.ports:
+            labels = labels @ context.pilots.conj()  # draws of this size are read as on the ports
         coarse = table["coarse"][rows] @ self._lift_to(labels.shape[1])
         return Examples(labels, coarse, table["snr"][rows])

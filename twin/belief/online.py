@@ -79,7 +79,7 @@ class OnlineCvae(Cvae, NoisyCodeword):
         super().observe(reports)
         latest = self._latest
         for report in reports:
-            if report.codebook.name == "type1":
+            if not self._is_label(report):
                 continue
             for ue, labels in zip(report.ues, report.vectors, strict=True):
                 if latest.known[ue]:

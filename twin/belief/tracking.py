@@ -15,7 +15,8 @@ from twin.nr.report import Feedback, Report
 from twin.parts import Belief, Context, Decision, Estimate, Request
 
 _PRIOR_REPORTS = 0.5  # a white covariance counts as much as this many reports
-_COARSE_WEIGHT = 0.3  # of a Type II report, for the covariance
+_COARSE_ERROR = 0.2  # a report that misses this much or more is coarse
+_COARSE_WEIGHT = 0.3  # of a precise report, for the covariance
 _QUANTISATION = 0.03  # the share of a report's power that is quantisation error
 _NOVELTY = 0.03  # the share of it that may lie where the covariance has nothing
 _UNREPORTED = 0.5  # a UE reports its strongest directions, so the others have less than usual
@@ -71,7 +72,7 @@ class Tracking(Belief):
     def observe(self, reports: Sequence[Report]) -> None:
         for report in reports:
             self._follow_pilots(report)
-            ues, precise = report.ues, report.codebook.name != "type1"
+            ues, precise = report.ues, report.error < _COARSE_ERROR
             snr = np.maximum(report.snr, 1e-9)
             reported = report.vectors * np.sqrt(report.subband_snr + 1e-9)[..., None]
             if precise and self.persistence is None:
@@ -100,13 +101,15 @@ class Tracking(Belief):
 
     def _conditioned(self, report: Report, reported: Complex, snr: Real) -> tuple[Complex, Complex]:
         """The Gaussian's mean and covariance, given its noisy part along the report's beams."""
-        span, level = report.codebook.span(report.pmi), snr[:, None, None]
+        span, level, share = report.scheme.span(report.payload), snr[:, None, None], _QUANTISATION
+        if span is None:
+            span, share = np.tile(self._eye, (len(snr), 1, 1)), max(report.error, _QUANTISATION)
         ports, rank, beams = len(self._eye), span.shape[1], span.swapaxes(1, 2)
         inside = beams @ span.conj()
         novel = self._eye / ports + (self._eye - inside) / max(ports - rank, 1)
         prior, quantisation_noise = (
             self._covariance[report.ues] + _NOVELTY * level * novel,
-            _QUANTISATION * level / rank,
+            share * level / rank,
         )
         cross = span.conj() @ prior
         gain = np.linalg.solve(cross @ beams + quantisation_noise * np.eye(rank), cross)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import pairwise
 from typing import Annotated, Any, Self, cast
 
 import numpy as np
@@ -31,6 +32,8 @@ CHANNELS = OneOf(
     | {"trace": Trace},
     key="model",
 )
+
+_FIRST_EDGES = 16, 256  # so that the first slots of a short episode come at once
 
 
 class World(Scene):
@@ -91,12 +94,13 @@ class Playback:
         ]
         self._script = Script(timeline, world.ues.count, world.slot_s, streams)
 
-    def blocks(self, block_slots: int | None = None) -> Iterator[Block]:
+    def blocks(self, block_slots: int | None = None, start_small: bool = False) -> Iterator[Block]:
         """The whole run. The size of the blocks changes nothing but the memory needed."""
         world = self._world
         size = block_slots or world.block_slots
-        for first in range(0, world.slots, size):
-            slots = np.arange(first, min(first + size, world.slots))
+        small = [edge for edge in _FIRST_EDGES if start_small and edge < min(size, world.slots)]
+        for first, end in pairwise([0, *small, *range(size, world.slots, size), world.slots]):
+            slots = np.arange(first, end)
             channel = np.asarray(self.model.respond(slots), np.complex64, order="C")
             self._check(channel, (len(slots), *world.shape), first)
             block = self._script.play(slots, channel)

@@ -188,12 +188,21 @@ def dataset(
     scenario: Scenario,
     out: Annotated[Path, Option(metavar="FILE.npz", help="Where to write.")],
     sets: Sets = None,
+    schemes: Annotated[
+        list[str] | None,
+        Option(
+            "--scheme",
+            metavar="[NAME=]SCHEME",
+            help="Add this scheme's reports: etype2, module:Class, or NAME={kind=..., ...}.",
+        ),
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write channels with their Type I and Type II reports, as training data."""
-    from twin.api import exporting
+    """Write channels with their estimates and reports, as training data."""
+    from twin.api.datasets import default_name, export_dataset
 
-    rows = exporting.export_dataset(scenario, out, _overrides(sets), overwrite=overwrite)
+    named = _overrides([s if "=" in s else f"{default_name(s)}={s}" for s in schemes or []])
+    rows = export_dataset(scenario, out, _overrides(sets), schemes=named, overwrite=overwrite)
     print(f"Wrote {rows} rows to {out}")
 
 

@@ -38,11 +38,14 @@ class Plan:
     """For the number of each unit that is redone, its place among the manifest's units."""
 
 
-def plan(asked: Study, folder: RunFolder, overwrite: bool, update: bool) -> Plan:
+def plan(
+    asked: Study, folder: RunFolder, overwrite: bool, update: bool, by_hand: bool = False
+) -> Plan:
     """What to do to a folder. Nothing is written.
 
     `overwrite` redoes the units that are asked for. Both it and `update` allow the chosen policies'
-    outdated units to be redone, at every seed and point, so that a name keeps one meaning.
+    outdated units to be redone, at every seed and point, so that a name keeps one meaning. A unit
+    that is stepped `by_hand` may join others that were.
     """
     old = folder.manifest() if folder.exists() else _empty(asked)
     whole = _whole_units(folder, old)
@@ -54,11 +57,11 @@ def plan(asked: Study, folder: RunFolder, overwrite: bool, update: bool) -> Plan
     sorter = _Sorter(asked, contents.with_earlier_values(asked, before, old), old, whole, overwrite)
     study, planned, manifest = sorter.study, sorter.planned, sorter.planned.manifest
     for record in old.units:
-        sorter.take(record)
+        sorter.take(record, is_trusted=by_hand and record.steered)
 
     if sorter.stranded:
         raise InputError(contents.stranded_message(folder, study, before, old, sorter.stranded))
-    other_seed = old.units and not asked.sweep and asked.seeds[0] not in old.seeds
+    other_seed = old.units and not (asked.sweep or by_hand) and asked.seeds[0] not in old.seeds
     if (sorter.outdated or other_seed) and not (update or overwrite):
         cause = contents.difference(study, before, old, *sorter.outdated[:1])
         raise InputError(
@@ -98,7 +101,7 @@ class _Sorter:
         swept, inputs = study.points[0].values, contents.inputs(study)
         self.planned = Plan(manifest, {}, swept, study.columns(), inputs)
 
-    def take(self, record: UnitRecord) -> None:
+    def take(self, record: UnitRecord, is_trusted: bool) -> None:
         then = self._old.points[record.point]
         place = self._points.get(_place(then.values))
         is_wanted = self._wanted.pop((record.policy, record.seed, place), False)
@@ -115,7 +118,8 @@ class _Sorter:
         if not unit or record.successor != unit.key:
             record.successor = None
         if unit and unit.name in self._chosen:
-            self._keep_or_redo(record, unit, is_wanted)
+            is_current = _is_current(record, unit) or (is_trusted and record.key == unit.key)
+            self._keep_or_redo(record, unit, is_wanted, is_current)
         elif not same_world:
             self.stranded.append((record, then))
         elif not unit or unit.settings_hash != record.settings:
@@ -137,8 +141,10 @@ class _Sorter:
         self.planned.keys.add(unit.key)
         return unit
 
-    def _keep_or_redo(self, record: UnitRecord, unit: Unit, is_wanted: bool) -> None:
-        if not (record.successor or _is_current(record, unit)):
+    def _keep_or_redo(
+        self, record: UnitRecord, unit: Unit, is_wanted: bool, is_current: bool
+    ) -> None:
+        if not (record.successor or is_current):
             self.outdated.append((record, unit))
         elif not (record.successor or (self._overwrite and is_wanted)) and record.id in self._whole:
             return

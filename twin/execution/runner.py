@@ -8,6 +8,7 @@ from functools import cache
 
 import pyarrow as pa
 
+from twin.errors import InputError
 from twin.execution import workers
 from twin.execution.resume import Plan, plan
 from twin.execution.task import Task
@@ -18,8 +19,9 @@ from twin.logs.schema import schemas
 from twin.logs.writer import part_slots
 from twin.provenance.imports import Imports
 from twin.provenance.own import check_own_code_is_current
-from twin.provenance.reads import changed_files
+from twin.provenance.reads import Reads, changed_files
 from twin.scenario.study import Study
+from twin.sim.network import Network
 
 Progress = Callable[[int, int], None]
 """Called now and then with the slots written so far, and the slots to write in all."""
@@ -60,6 +62,28 @@ def execute(
     return planned.manifest
 
 
+@contextmanager
+def by_hand(study: Study, folder: RunFolder, overwrite: bool) -> Iterator[Network]:
+    """A study's one unit, for the caller to step. If the caller decides anything, the unit is
+    never reused, and is not taken for the same policy's in another folder."""
+    with folder.claimed():
+        planned = plan(study, folder, overwrite, update=False, by_hand=True)
+        if len(planned.to_run) != 1:
+            raise InputError(
+                f"{folder.path} already holds {study.chosen[0]}; choose another out or name, "
+                "or pass overwrite=True to redo this seed"
+            )
+        planned.to_run[0][1].reusable = False
+        (task,) = _prepare(planned, folder)
+        with task.network() as network:
+            yield network
+        if network.slots_run == network.context.slots:
+            task.record.steered = network.steered
+            reads = Reads(complete=not (network.steered or task.unit.plug_ins))
+            _record(iter([(task, reads)]), planned, folder)
+            _tidy(planned, folder)
+
+
 def _prepare(planned: Plan, folder: RunFolder) -> list[Task]:
     """Bring the folder to the plan's start, which deletes only what never finished."""
     manifest = planned.manifest
@@ -97,7 +121,7 @@ def _with_columns_of(old: dict[str, pa.Schema], new: dict[str, pa.Schema]) -> di
     }
 
 
-def _record(outcomes: workers.Outcomes, planned: Plan, folder: RunFolder) -> None:
+def _record(outcomes: Iterator[tuple[Task, Reads | str]], planned: Plan, folder: RunFolder) -> None:
     """Enter the units as they end. A large sweep's manifest is slow to write, so in batches."""
     ended: list[UnitRecord] = []
     due_s, first = 0.0, True

@@ -1,7 +1,7 @@
 """Running one unit into a run folder."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -39,27 +39,30 @@ class Task:
 
     def run(self) -> Reads:
         """Write the unit's files, and return what its plug-ins read."""
+        watch = plug_ins.running(self.unit.settings, self.imports, self.sources)
+        with (
+            watch if self.unit.plug_ins else nullcontext(Reads()) as reads,
+            threadpool_limits(1),
+            self.network() as network,
+        ):
+            for _ in range(network.context.slots):
+                network.step()
+        return reads
+
+    @contextmanager
+    def network(self) -> Iterator[Network]:
+        """The unit at slot 0, with its log, which is finished if all the slots are then run."""
         unit, scenario = self.unit, self.unit.point.scenario
         self._check_code()
         constants = {"policy": unit.name, "seed": unit.seed, **unit.point.values}
-        log = UnitLog(
-            self.folder,
-            self.record.id,
-            self.schemas,
-            constants,
-            scenario.ues.count,
-            scenario.slot_ms,
-        )
-        watch = plug_ins.running(unit.settings, self.imports, self.sources)
-        with watch if unit.plug_ins else nullcontext(Reads()) as reads, threadpool_limits(1):
-            network = Network(scenario, unit.policy, unit.seed, self.model_folders, log)
-            for _ in range(scenario.slots):
-                network.step()
+        sizes = scenario.ues.count, scenario.slot_ms
+        log = UnitLog(self.folder, self.record.id, self.schemas, constants, *sizes)
+        yield (network := Network(scenario, unit.policy, unit.seed, self.model_folders, log))
+        if network.slots_run == scenario.slots:
             with writing(path := self.folder.models / self.record.model_name):
                 network.policy.belief.save(path, origin(scenario, unit.seed))
-        self._check_code()
-        log.close(scenario.slots)
-        return reads
+            self._check_code()
+            log.close(scenario.slots)
 
     def pack(self) -> Callable[[], "Task"]:
         """What makes this task again in a worker.

@@ -1,17 +1,18 @@
-"""The noise on the pilots that each UE receives."""
+"""What the UEs measure of the pilots, in a run and in a data set alike."""
 
 import numpy as np
 
-from twin.arrays import Complex
-from twin.channel.world import World
+from twin.arrays import Complex, Real
+from twin.nr.pilots import same_pilots
 from twin.nr.report import Feedback
 from twin.streams import Streams, complex_normal
+from twin.world.scene import Scene
 
 
 class PilotNoise:
     """Each UE has its own stream, so its noise is the same whatever else a run holds."""
 
-    def __init__(self, world: World, feedback: Feedback, streams: Streams) -> None:
+    def __init__(self, world: Scene, feedback: Feedback, streams: Streams) -> None:
         self.power = feedback.pilot_noise_power(world.cell.noise_power)
         self._shape = world.cell.subbands, world.cell.ports
         self._rngs = [streams("pilot noise", ue) for ue in range(world.ues.count)]
@@ -20,3 +21,33 @@ class PilotNoise:
         """The next slots' noise, as (slot, ue, subband, port)."""
         noise = np.stack([complex_normal(rng, slots, *self._shape) for rng in self._rngs], axis=1)
         return noise * self.power**0.5
+
+
+def received(channel: Complex, pilots: Complex, noise: Complex) -> Complex:
+    """Q^H h + noise, for ([slot,] ue, subband, antenna) channels and shared or per-UE pilots."""
+    rows = channel.reshape(-1, len(pilots)) if pilots.ndim == 2 else channel
+    return (rows @ pilots.conj()).reshape(noise.shape) + noise
+
+
+class Window:
+    """The latest estimates on the same pilots, which a UE chooses its report for."""
+
+    def __init__(self, feedback: Feedback) -> None:
+        self._length = feedback.window_slots
+        self._earlier: Complex | None = None
+        self._pilots: Complex = np.empty(0, complex)
+
+    def slide(self, estimates: Complex, pilots: Complex, noise_power: Real | float) -> Complex:
+        """(snapshot, slot, ue, subband, port) at a noise power of 1, oldest snapshot first.
+
+        `estimates` is (slot, ue, subband, port), and `noise_power` that of the data at each UE.
+        Until the window has filled, its first estimate stands in for the earlier ones.
+        """
+        scaled = estimates * np.asarray(noise_power**-0.5, np.float32)[..., None, None]
+        if self._length == 1:
+            return scaled[None]
+        if self._earlier is None or not same_pilots(pilots, self._pilots):
+            self._earlier = np.repeat(scaled[:1], self._length - 1, axis=0)
+        padded = np.concatenate([self._earlier, scaled])
+        self._earlier, self._pilots = padded[len(scaled) :], pilots
+        return padded[np.arange(self._length)[:, None] + np.arange(len(scaled))]

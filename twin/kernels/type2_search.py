@@ -30,7 +30,7 @@ _EIGHTHS = np.exp(2j * np.pi * np.arange(8) / 8)
 
 
 @inline
-def _strong_ones(k1: Index, strongest: int, strong: int) -> int:
+def strong_mask(k1: Index, strongest: int, strong: int) -> int:
     """The bit mask of the first `strong` coefficients, by falling k1 and then rising index."""
     if strong >= len(k1):
         return -1
@@ -47,7 +47,7 @@ def _strong_ones(k1: Index, strongest: int, strong: int) -> int:
 def beam_weights(k1: Index, k2: Index, c: Index, i13: Index, psk: int, strong: int) -> Complex:
     weights = np.empty(c.shape, np.complex64)
     for ue in range(len(k1)):
-        mask = _strong_ones(k1[ue], i13[ue], strong)
+        mask = strong_mask(k1[ue], i13[ue], strong)
         for i in range(k1.shape[1]):
             step = 8 // psk if mask >> i & 1 else 2
             for t in range(c.shape[1]):
@@ -105,8 +105,8 @@ def _each_ue(
             rotation, mask = int(ranking[place, 1]), int(ranking[place, 2])
             strongest = gather_beams(projected, chosen[rotation], x, sizes)
             _quantise_amplitudes(sizes, strongest, k1)
-            strong_ones = _strong_ones(k1, strongest, strong)
-            fit = _quantise_subbands(x, k1, strongest, strong_ones, psk, fine, codes)
+            strong_bits = strong_mask(k1, strongest, strong)
+            fit = _quantise_subbands(x, k1, strongest, strong_bits, psk, fine, codes)
             if fit > best:
                 best, k1, codes, kept_k1, kept_codes = fit, kept_k1, kept_codes, k1, codes
                 out[ue, 0], out[ue, 1] = divmod(np.uint32(rotation), np.uint32(o2))
@@ -129,7 +129,7 @@ def _quantise_amplitudes(sizes: Real, strongest: int, k1: Index) -> None:
 
 @inline
 def _quantise_subbands(
-    x: Real, k1: Index, strongest: int, strong_ones: int, psk: int, fine: bool, codes: Real
+    x: Real, k1: Index, strongest: int, strong_bits: int, psk: int, fine: bool, codes: Real
 ) -> float:
     """Fill in each beam's row of k2 and then c; return the energy that the codeword captures."""
     width, half, zero, one = x.shape[1], x.shape[1] // 2, splat(0), splat(1)
@@ -140,7 +140,7 @@ def _quantise_subbands(
         for i in range(len(k1)):
             at, is_strong, size = (
                 i * width + column,
-                strong_ones >> i & 1,
+                strong_bits >> i & 1,
                 _AMPLITUDES[np.uint8(k1[i])],
             )
             a, b, coarse = load(x, at), load(x, at + half), (psk == 4) | (is_strong == 0)

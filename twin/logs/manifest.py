@@ -50,6 +50,8 @@ class UnitRecord(BaseModel):
     """The hash of each file that its plug-ins read by themselves."""
     reusable: bool = False
     """Whether `key` and `reads` are known to cover everything behind its rows."""
+    steered: bool = False
+    """Whether the caller of a `Simulation` decided in the place of a part."""
     successor: str | None = None
     """The key of the unit that is to replace it. Until that has finished, this one stays."""
 

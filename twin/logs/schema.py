@@ -43,6 +43,8 @@ DATASETS = {
         _column("cqi", pa.int8(), "", "The 4-bit CQI sent in this slot; 15 is saturated"),
         _column("csi_age_slots", pa.int32(), "slot", "Since the newest measurement in the belief"),
         _column("model_version", pa.int32(), "", "Of the model that served; 0 is none"),
+        _column("pmi_bits", pa.int32(), "bit", "Of the feedback bits, the schemes' payloads"),
+        _column("cqi_bits", pa.int32(), "bit", "Of the feedback bits, CQIs, L1-SINR and L1-RSRP"),
     ],
     "training": [
         *_UNIT,

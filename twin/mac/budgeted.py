@@ -11,9 +11,8 @@ from twin.channel.world import World
 from twin.mac.aiming import Aim
 from twin.mac.plans import WithCodebooks
 from twin.nr import levels
-from twin.nr.codebook import Codebook
 from twin.nr.report import Feedback, Report
-from twin.parts import Context, Decision, Plan
+from twin.parts import Context, Decision, FeedbackScheme, Plan
 
 _AGES = 6  # reports older than this are not told apart
 _RATES_IN_A_MEAN = 50
@@ -52,10 +51,7 @@ class Budgeted(WithCodebooks):
     def start(self, context: Context) -> None:
         super().start(context)
         cqi_bits = context.feedback.cqi_bits(context.cell.subbands) + 2 * levels.BITS
-        self._price = {
-            book: book.most_bits(context.cell.subbands) + cqi_bits
-            for book in (self._type1, self._type2)
-        }
+        self._prices = [scheme.most_bits() + cqi_bits for scheme in (self._coarse, self._fine)]
         self._funds, self._delay = 0.0, context.feedback.delay_slots
         self._aim = Aim(context, self.aim_period_slots, self.ue_specific, self.turn_polarisation)
         self._ues, self._asked = np.arange(context.ues), np.full(context.ues, -_AGES)
@@ -64,7 +60,7 @@ class Budgeted(WithCodebooks):
 
     def observe(self, reports: Sequence[Report]) -> None:
         for report in reports:  # each was paid for as the largest of its kind
-            self._funds += float(np.sum(self._price[report.codebook] - report.bits))
+            self._funds += float(np.sum(self._price(report.scheme) - report.bits))
             self._aim.observe(report)
 
     def acknowledge(self, decision: Decision, rates: Real) -> None:
@@ -81,9 +77,11 @@ class Budgeted(WithCodebooks):
         self._funds += income
         pilots, probe_round = self._aim.pilots(slot)
         if probe_round is not None:
-            most = max(int(income // self._price[self._type1]), 1)
+            most = max(int(income // self._price(self._coarse)), 1)
             turn = (self._ues - probe_round * most) % len(self._ues)
-            return Plan(pilots, [(self._type1, self._buy(self._type1, -turn.astype(float), most))])
+            return Plan(
+                pilots, [(self._coarse, self._buy(self._coarse, -turn.astype(float), most))]
+            )
         waited = slot - self._asked
         gain = self._rate_at_age[:, 0] - self._rate_at_age[self._ues, np.minimum(waited, _AGES - 1)]
         gain *= 1 if latest is None else latest.served.weights
@@ -91,15 +89,18 @@ class Budgeted(WithCodebooks):
         if latest is not None:  # UEs without data get what is left, in turn
             priority = np.where(latest.waiting, priority, priority.min() - 1 / waited)
         # Savings are spent a little at a time, since a burst of reports cannot all be used.
-        asked = self._buy(self._type2, priority, int(income // self._price[self._type2]) + 2)
+        asked = self._buy(self._fine, priority, int(income // self._price(self._fine)) + 2)
         self._asked[asked] = slot
         self._ages[slot] = np.minimum(slot - self._asked, _AGES - 1)
-        return Plan(pilots, [(self._type2, asked)])
+        return Plan(pilots, [(self._fine, asked)])
 
-    def _buy(self, codebook: Codebook, priority: Real, most: int) -> Mask:
+    def _price(self, scheme: FeedbackScheme) -> int:
+        return self._prices[scheme is self._fine]
+
+    def _buy(self, scheme: FeedbackScheme, priority: Real, most: int) -> Mask:
         """As many of the first UEs by priority as the funds pay for."""
-        count = min(int(self._funds // self._price[codebook]), most, len(priority))
-        self._funds -= count * self._price[codebook]
+        count = min(int(self._funds // self._price(scheme)), most, len(priority))
+        self._funds -= count * self._price(scheme)
         chosen = np.zeros(len(priority), bool)
         chosen[np.argsort(-priority, kind="stable")[:count]] = True
         return chosen

@@ -1,15 +1,14 @@
 """Report plans."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
-from twin import nr
 from twin.channel.world import World
 from twin.errors import InputError
-from twin.nr.codebook import Codebook
-from twin.parts import Context, Decision, Plan, Planner
+from twin.feedback.standard import SCHEMES, Combination, EnhancedType2, Type1, Type2
+from twin.parts import Context, Decision, FeedbackScheme, Plan, Planner
 
 
 class WithCodebooks(Planner):
@@ -19,7 +18,7 @@ class WithCodebooks(Planner):
     """The codebook mode. At rank 1 both hold the same codewords, under other indices."""
     type1_subband_pmi: bool = True
     """With several subbands, each gets its own i2."""
-    etype2_combination: Literal[1, 2, 3, 4, 5, 6, 7, 8] | None = None
+    etype2_combination: Combination | None = None
     """Send Release 16 enhanced Type II with this parameter combination, in place of Type II."""
     type2_beams: Literal[2, 3, 4] | None = None
     """L. Left out: 4, or 2 on 4 ports."""
@@ -27,43 +26,48 @@ class WithCodebooks(Planner):
     """Phases of a Type II coefficient."""
     type2_subband_amplitude: bool = False
     """Whether the strong coefficients get one more bit of amplitude in each subband."""
+    scheme: Annotated[FeedbackScheme, SCHEMES] | None = None
+    """A feedback scheme in the place of Type II or, if the plan asks for none, of Type I."""
 
     def codebooks(self) -> set[str]:
         return {"type1", "type2"}
 
     def fit(self, world: World) -> None:
-        ports = world.cell.ports
-        if ports == 2 and (self.type1_mode == 2 or "type2" in self.codebooks()):
-            raise InputError("kind: 2 ports have Type I mode 1 only; set cell.ports to 4 or more")
+        if self.scheme and (
+            given := self._changed("etype2_", "type2_beams", "type2_psk", "type2_s")
+        ):
+            raise InputError(f"{given}: has no effect beside scheme; give the scheme its own keys")
+        for prefix, scheme in self._standard_schemes().items():
+            try:
+                scheme.fit(world)
+            except InputError as error:
+                raise InputError(
+                    prefix * (not str(error).startswith("kind")) + str(error)
+                ) from None
+
+    def _changed(self, *prefixes: str) -> str | None:
+        keys = (key for key in self.model_dump(exclude_defaults=True) if key.startswith(prefixes))
+        return next(keys, None)
+
+    def _standard_schemes(self) -> dict[str, FeedbackScheme]:
+        """Those that its own keys describe, by the start of those keys; the coarse one first."""
+        schemes: dict[str, FeedbackScheme] = {
+            "type1_": Type1(mode=self.type1_mode, subband_pmi=self.type1_subband_pmi)
+        }
         if self.etype2_combination:
-            least_ports = {1: 4, 2: 4, 7: 32, 8: 32}.get(self.etype2_combination, 8)
-            if ports < least_ports or world.cell.subbands < 2:
-                raise InputError(
-                    f"etype2_combination: {self.etype2_combination} needs at least "
-                    f"{least_ports} ports, and several subbands"
-                )
-            most = 66 if self.etype2_combination == 6 else 132  # or i16 would not fit 63 bits
-            if world.cell.subbands > most:
-                raise InputError(
-                    f"etype2_combination: {self.etype2_combination} allows at most {most} "
-                    f"subbands, not {world.cell.subbands}"
-                )
-        self.type2_beams = self.type2_beams or (4 if ports > 4 else 2)
-        if ports == 4 and self.type2_beams > 2:
-            raise InputError(f"type2_beams: is {self.type2_beams}, but 4 ports allow only 2")
+            schemes["etype2_"] = EnhancedType2(combination=self.etype2_combination)
+        elif "type2" in self.codebooks() and not self.scheme:
+            schemes["type2_"] = Type2(
+                beams=self.type2_beams,
+                psk=self.type2_psk,
+                subband_amplitude=self.type2_subband_amplitude,
+            )
+        return schemes
 
     def start(self, context: Context) -> None:
         self._pilots, self._everyone = context.pilots, np.ones(context.ues, bool)
-        self._type1 = nr.Type1(*context.layout, self.type1_mode, self.type1_subband_pmi)
-        self._type2: Codebook
-        if self.etype2_combination:
-            self._type2 = nr.EnhancedType2(
-                *context.layout, self.etype2_combination, context.cell.subbands
-            )
-        elif "type2" in self.codebooks():
-            self._type2 = nr.Type2(
-                *context.layout, self.type2_beams, self.type2_psk, self.type2_subband_amplitude
-            )
+        schemes = [scheme.started(context) for scheme in self._standard_schemes().values()]
+        self._coarse, self._fine = schemes[0], self.scheme or schemes[-1]
 
 
 class Periodic(WithCodebooks):
@@ -77,18 +81,23 @@ class Periodic(WithCodebooks):
     """Type II is also sent in each of this many first slots."""
 
     def codebooks(self) -> set[str]:
+        if self._scheme_replaces_type1():
+            return {"type2"} if self.type1_period_slots else set()
         type2 = self.type2_period_slots or self.type2_first_slots
         return {
             name for name, used in (("type1", self.type1_period_slots), ("type2", type2)) if used
         }
 
+    def _scheme_replaces_type1(self) -> bool:
+        return bool(self.scheme) and not (self.type2_period_slots or self.type2_first_slots)
+
     def plan(self, slot: int, latest: Decision | None) -> Plan:
-        due: list[Codebook] = []
+        due = []
         if _is_due(slot, self.type1_period_slots):
-            due.append(self._type1)
+            due.append(self._fine if self._scheme_replaces_type1() else self._coarse)
         if _is_due(slot, self.type2_period_slots) or slot < self.type2_first_slots:
-            due.append(self._type2)
-        return Plan(self._pilots, [(codebook, self._everyone) for codebook in due])
+            due.append(self._fine)
+        return Plan(self._pilots, [(scheme, self._everyone) for scheme in due])
 
 
 def _is_due(slot: int, period_slots: int) -> bool:

@@ -27,7 +27,7 @@ class BeamCombination(Codebook):
         self._sets = np.array(list(combinations(range(n1 * n2), beams))[::-1])
         self._i12_of_mask = np.zeros(1 << n1 * n2, np.int64)
         self._i12_of_mask[(1 << self._sets).sum(axis=1)] = np.arange(len(self._sets))
-        self._beam_bits = field_bits(self.o1 * self.o2) + field_bits(len(self._sets))
+        self._beam_bits = [field_bits(size) for size in (self.o1, self.o2, len(self._sets))]
 
     def _error_beyond_beams(self) -> float:
         """The share of a typical channel's power that the L beams and their weights miss."""

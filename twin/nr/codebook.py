@@ -44,23 +44,44 @@ class Codebook(ABC):
     def vectors(self, pmi: Records) -> Complex:
         """The (ue, subband, port) unit vectors that PMIs stand for; one subband if wideband."""
 
-    def span(self, pmi: Records) -> Complex:
+    def span(self, pmi: Records) -> Complex | None:
         """(ue, k, port) orthonormal rows: the directions of which each PMI says something."""
         vectors = self.vectors(pmi)
-        return (
-            vectors
-            if vectors.shape[1] == 1
-            else np.tile(np.eye(self.ports, dtype=complex), (len(pmi), 1, 1))
-        )
+        return vectors if vectors.shape[1] == 1 else None
 
     @abstractmethod
     def error(self, subbands: int) -> float:
         """The share of a channel's power that its codeword typically misses, as fitted on UMa."""
 
     @abstractmethod
-    def most_bits(self, subbands: int) -> int:
-        """The size of the largest PMI."""
+    def pack(self, pmi: Records) -> Index:
+        """The (ue, field) values that are sent: first those of a fixed width, then the others."""
 
     @abstractmethod
+    def unpack(self, payload: Index) -> Records:
+        """The PMIs that `pack` made these values of."""
+
+    @abstractmethod
+    def fixed_bits(self, subbands: int) -> list[int]:
+        """The width of each of the first fields."""
+
+    def varying_bits(self, fixed: Index, subbands: int) -> Index | None:
+        """The (ue, field) widths of the other fields, from the values of the first."""
+        return None
+
+    def most_bits(self, subbands: int) -> int:
+        """The size of the largest PMI."""
+        return sum(self.fixed_bits(subbands))
+
+    @abstractmethod
+    def subbands(self, pmi: Records) -> int:
+        """How many precoders a PMI holds."""
+
     def bits(self, pmi: Records) -> Index:
         """The size of each PMI, with whatever Part 1 of the report must say about it."""
+        fixed = self.fixed_bits(subbands := self.subbands(pmi))
+        varying = self.varying_bits(self.pack(pmi)[:, : len(fixed)], subbands)
+        return sum(fixed) + (np.zeros(len(pmi), int) if varying is None else varying.sum(axis=1))
+
+    def __deepcopy__(self, _memo: object) -> "Codebook":
+        return self  # it never changes

@@ -5,7 +5,7 @@ from math import ceil, comb
 
 import numpy as np
 
-from twin.arrays import Complex, Index, Records, power
+from twin.arrays import Complex, Index, Mask, Records, power
 from twin.kernels.etype2_search import fit, transform
 from twin.nr.beams import BeamCombination
 from twin.nr.codebook import field_bits
@@ -22,6 +22,8 @@ COMBINATIONS = {
     8: (6, 1, 3),
 }
 _WINDOWED_ABOVE = 19
+_WIDEBAND = "q1", "q2", "i12", "i15", "i16"
+_FIRST_FIELDS = len(_WIDEBAND) + 2
 
 
 class EnhancedType2(BeamCombination):
@@ -95,18 +97,61 @@ class EnhancedType2(BeamCombination):
     def error(self, subbands: int) -> float:
         return self._error_beyond_beams() + 0.36 / self.most_coefficients**0.5
 
+    def pack(self, pmi: Records) -> Index:
+        """The count of coefficients less one, the wideband indices, the weaker k1 and the bitmap;
+        then i18, and the k2 and c of the coefficients that are marked, but for the strongest."""
+        bitmap = pmi["bitmap"].reshape(len(pmi), -1)
+        sent, strongest = self._sent(bitmap, pmi["i18"])
+        others = sent.sum(axis=1)
+        values = np.zeros((2, len(pmi), self.most_coefficients - 1), np.int64)
+        for row, name in zip(values, ("k2", "c"), strict=True):
+            row[self._places(others)] = pmi[name].reshape(sent.shape)[sent]
+        weaker = pmi["k1"][np.arange(len(pmi)), 1 - strongest // self.beams]
+        wideband = [pmi[name] for name in _WIDEBAND]
+        return np.column_stack([others, *wideband, weaker, bitmap, pmi["i18"], *values])
+
+    def unpack(self, payload: Index) -> Records:
+        pmi, rows = np.zeros(len(payload), self.dtype), np.arange(len(payload))
+        others, *wideband, weaker = payload[:, :_FIRST_FIELDS].T
+        at = _FIRST_FIELDS + 2 * self.beams * self.taps
+        bitmap, pmi["i18"] = payload[:, _FIRST_FIELDS:at], payload[:, at]
+        for name, values in zip(_WIDEBAND, wideband, strict=True):
+            pmi[name] = values
+        sent, strongest = self._sent(bitmap, pmi["i18"])
+        k2, c = np.zeros((2, *sent.shape), np.int16)
+        values = payload[:, at + 1 :].reshape(len(rows), 2, self.most_coefficients - 1)
+        k2[sent], c[sent] = values.swapaxes(0, 1)[:, self._places(others)]
+        k2[rows, strongest], pmi["k1"] = 7, 15
+        pmi["k1"][rows, 1 - strongest // self.beams] = weaker
+        for name, flat in ("bitmap", bitmap), ("k2", k2), ("c", c):
+            pmi[name] = flat.reshape(len(rows), self.taps, -1)
+        return pmi
+
+    def _sent(self, bitmap: Index, i18: Index) -> tuple[Mask, Index]:
+        """Which of the (ue, coefficient) are marked and not the strongest, and which that is."""
+        strongest = (bitmap.cumsum(axis=1) > i18[:, None]).argmax(axis=1)
+        return (bitmap > 0) & (np.arange(bitmap.shape[1]) != strongest[:, None]), strongest
+
+    def _places(self, others: Index) -> Mask:
+        return np.arange(self.most_coefficients - 1) < others[:, None]
+
+    def fixed_bits(self, subbands: int) -> list[int]:
+        i15 = self._windowed * field_bits(self._choices)
+        i16 = field_bits(comb(self._choices - 1, self.taps - 1))
+        bitmap = [1] * (2 * self.beams * self.taps)
+        return [field_bits(self.most_coefficients), *self._beam_bits, i15, i16, 4, *bitmap]
+
+    def varying_bits(self, fixed: Index, subbands: int) -> Index:
+        others = fixed[:, 0]
+        i18, places = np.ceil(np.log2(others + 1)).astype(int), self._places(others)
+        return np.column_stack([i18, 3 * places, 4 * places])
+
     def most_bits(self, subbands: int) -> int:
-        return self._size(self.most_coefficients)
+        fullest = np.array([[self.most_coefficients - 1]])
+        return sum(self.fixed_bits(subbands)) + int(self.varying_bits(fullest, subbands).sum())
 
-    def bits(self, pmi: Records) -> Index:
-        return np.array([self._size(count) for count in pmi["bitmap"].sum(axis=(1, 2)).tolist()])
-
-    def _size(self, nonzero: int) -> int:
-        taps = field_bits(comb(self._choices - 1, self.taps - 1)) + self._windowed * field_bits(
-            self._choices
-        )
-        coefficients = field_bits(nonzero) + 4 + 7 * (nonzero - 1) + 2 * self.beams * self.taps
-        return field_bits(self.most_coefficients) + self._beam_bits + taps + coefficients
+    def subbands(self, pmi: Records) -> int:
+        return self.precoders
 
     def search(self, snapshots: Complex) -> Records:
         """Fit each rotation's strongest beams, and keep the rotation that fits best.

@@ -1,14 +1,12 @@
-"""CSI reports: how a UE makes one, and what the base station may read from it."""
+"""CSI reports: what a UE sends, and what the base station reads from it."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import Field
 
 from twin.arrays import Complex, Index, Mask, Real, Records, from_db, power
-from twin.nr import levels
 from twin.nr.codebook import Codebook
 from twin.nr.cqi import HIGHEST, cqi_index, difference_code, reported_snr, subband_snr
 from twin.settings import Settings
@@ -39,15 +37,16 @@ class Feedback(Settings):
         return min(max(self.delay_slots, 1), slots)
 
     def cqi_bits(self, subbands: int) -> int:
-        return _cqi_bits(self.cqi == "4bit", subbands * (self.subband_cqi and subbands > 1))
+        count = subbands * (self.subband_cqi and subbands > 1)
+        return 4 + 2 * count if self.cqi == "4bit" else 32 * (1 + count)
 
     def pilot_noise_power(self, noise_power: float) -> float:
         return float(noise_power * from_db(-self.pilot_gain_db))
 
 
 @dataclass
-class Report:
-    """What some UEs send in one slot with one codebook. Arrays follow the order of `ues`."""
+class Occasion:
+    """What both ends know of some UEs' reports on one slot. Arrays follow the order of `ues`."""
 
     ues: Index
     slot: int
@@ -56,48 +55,75 @@ class Report:
     """The slot whose channel the report describes."""
     pilots: Complex
     """The Q that was measured, as (antenna, port), or (ue, antenna, port) if each has its own."""
-    codebook: Codebook
-    pmi: Records
+
+    @classmethod
+    def of(cls, ues: Index, slot: int, target_slot: int, pilots: Complex) -> "Occasion":
+        """The same, from the pilots of all the cell's UEs."""
+        return Occasion(ues, slot, target_slot, pilots if pilots.ndim == 2 else pilots[ues])
+
+    def occasion(self) -> "Occasion":
+        """These facts alone, in arrays that neither end can use to signal to the other."""
+        pilots = self.pilots.copy() if self.pilots.flags.writeable else self.pilots
+        return Occasion(self.ues.copy(), self.slot, self.target_slot, pilots)
+
+
+@dataclass
+class Message(Occasion):
+    """What those UEs send with one feedback scheme."""
+
+    scheme: Any
+    """The `FeedbackScheme` that the plan asked for, which is neither end's own copy."""
+    payload: Index
+    """(ue, field): all that the decoder gets."""
+    pmi_bits: Index
+    """The size of each payload."""
+    cqi_bits: Index
+    """The size of the CQIs and levels."""
     cqi: Index | Real
     """Table indices, or linear SNRs if the CQI is continuous."""
-    subband_cqi: Index | Real | None = None
+    subband_cqi: Index | Real | None
     """(ue, subband): the 2-bit codes of the differences from `cqi`, or linear SNRs."""
-    levels: Index | None = None
+    levels: Index | None
     """(ue, 2): the indices of L1-SINR and L1-RSRP, or -1 for one that was not sent."""
-    port_snr: Real | None = None
-    """At the base station: one port's linear SNR by each UE's latest levels; 0 without any."""
 
-    @cached_property
-    def vectors(self) -> Complex:
-        """The (ue, subband, port) codewords, which approximate the direction of Q^H h."""
-        return self.codebook.vectors(self.pmi)
+    @property
+    def bits(self) -> Index:
+        return self.pmi_bits + self.cqi_bits
 
     @property
     def quantised(self) -> bool:
         return self.cqi.dtype.kind == "i"
 
-    @cached_property
+    @property
     def saturated(self) -> Mask:
         """Whose CQI is the table's highest, and so only a lower bound."""
         return (self.cqi == HIGHEST) & self.quantised
 
-    @cached_property
-    def headroom(self) -> Real:
-        """The factor by which each UE's levels put its SNR above a saturated CQI's; else 1."""
-        if self.port_snr is None or not self.saturated.any():
-            return np.ones(len(self.ues))
-        gain = self.codebook.ports * (1 - self.error)
-        above = np.maximum(self.port_snr * gain / reported_snr(self.cqi), 1)
-        return np.where(self.saturated, above, 1)
+    def only(self, kept: Mask) -> Self:
+        """The part of it that some of its UEs sent."""
+        shared = () if self.pilots.ndim == 3 else ("pilots",)
+        rows: dict[str, Any] = {
+            name: values[kept]
+            for name, values in vars(self).items()
+            if isinstance(values, np.ndarray) and name not in shared
+        }
+        return replace(self, **rows)
 
-    @property
-    def error(self) -> float:
-        """The share of a channel's power that such a report typically misses."""
-        return self.codebook.error(self.vectors.shape[1])
+
+@dataclass
+class Report(Message):
+    """A message as the base station has decoded it."""
+
+    vectors: Complex
+    """(ue, subband, port) unit vectors, which approximate the direction of Q^H h."""
+    error: float
+    """The share of a channel's power that its scheme says such a vector misses."""
+    headroom: Real
+    """The factor by which each UE's levels put its SNR above a saturated CQI's; else 1."""
 
     @property
     def snr(self) -> Real:
-        """The linear SNR of each codeword at full power, as far as the CQI and the levels tell."""
+        """The linear SNR of each vector at full power, as far as the CQI and the levels tell."""
         return reported_snr(self.cqi) * self.headroom
 
     @property
@@ -106,41 +132,29 @@ class Report:
         return subband_snr(self.cqi, self.subband_cqi) * self.headroom[:, None]
 
     @property
-    def bits(self) -> Index:
-        subbands = 0 if self.subband_cqi is None else self.subband_cqi.shape[1]
-        bits = self.codebook.bits(self.pmi) + _cqi_bits(self.quantised, subbands)
-        if self.levels is None:
-            return bits
-        return bits + levels.BITS * (self.levels != levels.NOT_SENT).sum(axis=1)
+    def codebook(self) -> Codebook:
+        """Of a standard scheme."""
+        return self.scheme.codebook
 
-    def only(self, kept: Mask) -> "Report":
-        """The part of this report that some of its UEs sent."""
-        rows = {
-            name: values[kept]
-            for name in ("ues", "pmi", "cqi", "subband_cqi", "levels", "port_snr")
-            if (values := getattr(self, name)) is not None
-        }
-        return replace(
-            self, pilots=self.pilots[kept] if self.pilots.ndim == 3 else self.pilots, **rows
-        )
+    @property
+    def pmi(self) -> Records:
+        """Of a standard scheme: a record of the standard's indices for each UE."""
+        return self.scheme.pmi(self.payload)
 
 
-def _cqi_bits(quantised: bool, subbands: int) -> int:
-    return 4 + 2 * subbands if quantised else 32 * (1 + subbands)
+def choose_cqi(
+    vectors: Complex, snapshots: Complex, feedback: Feedback
+) -> tuple[Index | Real, Index | Real | None]:
+    """The CQI and subband CQI of (ue, subband, port) unit vectors (Li et al., equation 17).
 
-
-def choose_csi(
-    codebook: Codebook, snapshots: Complex, noise_power: float, feedback: Feedback
-) -> tuple[Records, Index | Real, Index | Real | None]:
-    """PMI, CQI and subband CQI from (snapshot, ue, subband, port) estimates (equations 16, 17)."""
-    pmi = codebook.search(snapshots)
-    gains = power((snapshots * codebook.vectors(pmi).conj()).sum(axis=-1)).sum(axis=0)
-    each = gains / (noise_power * len(snapshots))
-    if each.shape[1] == 1:
-        snr, each = each[:, 0], None
-    else:  # the wideband CQI is that of one block over all subbands
-        snr, each = np.expm1(np.log1p(each).mean(axis=1)), each if feedback.subband_cqi else None
+    `snapshots` holds (snapshot, ue, subband, port) estimates at a noise power of 1.
+    """
+    gains = power(np.vecdot(vectors, snapshots))
+    snrs = gains[0] if len(gains) == 1 else gains.mean(axis=0)
+    wideband = snrs.shape[1] > 1  # its CQI is then that of one block over all subbands
+    snr = np.expm1(np.log1p(snrs).mean(axis=1)) if wideband else snrs[:, 0]
+    each = snrs if wideband and feedback.subband_cqi else None
     if feedback.cqi == "continuous":
-        return pmi, snr.astype(np.float32), each
+        return snr.astype(np.float32), each
     cqi = cqi_index(snr)
-    return pmi, cqi, None if each is None else difference_code(cqi_index(each) - cqi[:, None])
+    return cqi, None if each is None else difference_code(cqi_index(each) - cqi[:, None])

@@ -82,13 +82,19 @@ class Type1(Codebook):
         ]
 
     def error(self, subbands: int) -> float:
-        return 0.11 * log2(2 * self.n1) + 0.05 * (subbands > 1)
+        return 0.11 * log2(2 * self.n1) + 0.02 * log2(self.n2) + 0.05 * (subbands > 1)
 
-    def most_bits(self, subbands: int) -> int:
-        return sum(self._widths[:2]) + self._widths[2] * (subbands if self.per_subband else 1)
+    def pack(self, pmi: Records) -> Index:
+        return np.ascontiguousarray(pmi).view(np.int16).reshape(len(pmi), -1)
 
-    def bits(self, pmi: Records) -> Index:
-        return np.full(len(pmi), self.most_bits(pmi["i2"].shape[1]))
+    def unpack(self, payload: Index) -> Records:
+        return payload.astype(np.int16).view(_record(payload.shape[1] - 2))[:, 0]
+
+    def fixed_bits(self, subbands: int) -> list[int]:
+        return self._widths[:2] + self._widths[2:] * (subbands if self.per_subband else 1)
+
+    def subbands(self, pmi: Records) -> int:
+        return pmi["i2"].shape[1]
 
 
 @cache

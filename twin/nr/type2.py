@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from twin.arrays import Complex, Index, Records
+from twin.kernels import type2_fields
 from twin.kernels.type2_search import beam_weights, search
 from twin.nr.beams import BeamCombination
 from twin.nr.codebook import field_bits
@@ -56,20 +57,31 @@ class Type2(BeamCombination):
     def error(self, subbands: int) -> float:
         return self._error_beyond_beams() + 0.08 * (subbands > 1)
 
+    def pack(self, pmi: Records) -> Index:
+        """q1, q2, i12, i13, the other k1, how many of those are not zero; then 1 - k2, and c."""
+        flat = np.ascontiguousarray(pmi).view(np.int16).reshape(len(pmi), -1)
+        return type2_fields.pack(flat, 2 * self.beams)
+
+    def unpack(self, payload: Index) -> Records:
+        count = 2 * self.beams
+        subbands = (payload.shape[1] - 4 - count) // (2 * count)
+        return type2_fields.unpack(payload, count).view(self.dtype(subbands))[:, 0]
+
+    def fixed_bits(self, subbands: int) -> list[int]:
+        count = 2 * self.beams
+        return [*self._beam_bits, field_bits(count), *[3] * (count - 1), field_bits(count - 1)]
+
+    def varying_bits(self, fixed: Index, subbands: int) -> Index:
+        settings = field_bits(self.psk), self._strong, self.subband_amplitude
+        return type2_fields.widths(fixed.astype(np.int64), subbands, *settings)
+
     def most_bits(self, subbands: int) -> int:
         fullest = np.zeros(1, self.dtype(subbands))
         fullest["k1"] = 7
         return int(self.bits(fullest)[0])
 
-    def bits(self, pmi: Records) -> Index:
-        count, subbands = 2 * self.beams, pmi["c"].shape[1]
-        nonzero = (pmi["k1"] > 0).sum(axis=1)
-        strong = np.minimum(nonzero, self._strong)
-        each = (strong - 1) * (field_bits(self.psk) + self.subband_amplitude) + 2 * (
-            nonzero - strong
-        )
-        indicator = field_bits(count - 1)  # Part 1 says how many are not zero
-        return indicator + self._beam_bits + field_bits(count) + 3 * (count - 1) + subbands * each
+    def subbands(self, pmi: Records) -> int:
+        return pmi["c"].shape[1]
 
 
 @cache

@@ -7,19 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from twin import learning, nr, precoding
-from twin.arrays import Complex, Real, power, unit
+from twin import learning
+from twin.api.stepping import Simulation
+from twin.arrays import Complex, Index, Real, power, unit
+from twin.channel.models import ChannelModel
 from twin.channel.world import World
+from twin.feedback.dataset import joined, reported_channels
+from twin.feedback.standard import Type1, Type2
 from twin.kernels.principal import principal_components
 from twin.learning.architecture import Architecture, Examples, Recipe
-from twin.learning.dataset import joined, reported_channels
-from twin.nr.pilots import port_layout
 from twin.nr.report import Feedback
+from twin.parts import Context, Estimate
 from twin.streams import complex_normal, stream
+from twin.world.cell import Cell
 
 FEEDBACK = Feedback(delay_slots=0, pilot_gain_db=np.inf, cqi="continuous")
 SNR_DB = 10
 SAMPLES = 100
+_PRECODERS = {"ezf": "ezf", "wmmse": "wmmse", "stochastic": "stochastic-wmmse"}
 
 
 @dataclass(frozen=True)
@@ -48,24 +53,26 @@ class Reported:
     type2: Complex
     snr: Real
     pilots: Complex
+    cell: Cell
 
     @classmethod
     def of(cls, world: World, *keys: Any) -> "Reported":
-        layout, pilots = port_layout(world.cell), nr.pilot_matrix(world.cell)
-        books = [nr.Type1(*layout), nr.Type2(*layout)]
-        table = joined(
-            list(reported_channels(world, FEEDBACK, pilots, books, partial(stream, *keys)))
-        )
+        streams = partial(stream, *keys)
+        context = Context.of(world, FEEDBACK, streams)
+        schemes = {"type1": Type1().started(context), "type2": Type2().started(context)}
+        table = joined(list(reported_channels(world, context, schemes, streams)))
         shape = world.slots, world.ues.count
         channel, type1, type2 = (
             table[key].reshape(*shape, -1) for key in ("channel", "type1", "type2")
         )
-        return cls(channel, type1, type2, table["type1_snr"].reshape(shape), pilots)
+        return cls(
+            channel, type1, type2, table["type1_snr"].reshape(shape), context.pilots, world.cell
+        )
 
     def __getitem__(self, index: Any) -> "Reported":
-        return Reported(
-            self.channel[index], self.type1[index], self.type2[index], self.snr[index], self.pilots
-        )
+        arrays = self.channel, self.type1, self.type2, self.snr
+        channel, type1, type2, snr = (array[index] for array in arrays)
+        return Reported(channel, type1, type2, snr, self.pilots, self.cell)
 
     def coarse(self, size: int) -> Complex:
         """The Type I vectors, on the ports or on the antennas."""
@@ -123,27 +130,34 @@ class Trial:
 
 
 def sum_rate(drawn: Drawn, trial: Trial) -> float:
-    """The mean over the test slots, on the true channel."""
-    from twin.precoding.parts import Ezf, StochasticWmmse, Wmmse
+    """The mean over the test slots, from a simulation that is handed the belief in each slot."""
+    test = drawn.test
+    channel = test.channel[trial.delay_slots :]
+    slots, ues, _ = channel.shape
 
-    solvers = {
-        "ezf": Ezf(),
-        "wmmse": Wmmse(),
-        "stochastic": StochasticWmmse.parse({"start_from": trial.start}),
+    class Replayed(ChannelModel):
+        def respond(self, slots: Index) -> Complex:
+            return channel[slots, :, None]
+
+    precoder: dict[str, Any] = {
+        "kind": _PRECODERS[trial.solver],
+        "noise_factor": trial.noise_factor,
     }
-    test, noise, total = drawn.test, 10 ** (-trial.snr_db / 10), 0.0
-    gains = np.sqrt(test.snr * 10 ** (-SNR_DB / 10), dtype=np.float32)
-    slots, ues = len(gains) - trial.delay_slots, gains.shape[1]
-    count = min(trial.ues or ues, ues)
-    for slot in range(slots):
-        served = (slot * count + np.arange(count)) % ues  # round robin
-        samples = drawn.directions[slot, : trial.samples][:, served] * gains[slot, served, None]
-        assumed = np.full(count, noise * trial.noise_factor)
-        precoder = solvers[trial.solver].solve(
-            principal_components(samples), samples, assumed, np.ones(count)
-        )
-        true = test.channel[slot + trial.delay_slots, served]
-        total += np.log2(1 + precoding.sinr(true, drawn.on_antennas(precoder.T).T, noise)).sum()
+    if trial.solver == "stochastic":
+        precoder["start_from"] = trial.start
+    scheduler = {"kind": "round-robin", "max_ues": trial.ues or ues}
+    world = {"slots": slots, "cell": test.cell.document() | {"snr_db": trial.snr_db}}
+    simulation = Simulation(
+        world | {"ues": {"count": ues}, "channel": Replayed},
+        {"preset": "oracle", "scheduler": scheduler, "precoder": precoder},
+    )
+    gains = np.sqrt(test.snr * 10 ** (-SNR_DB / 10), dtype=np.float32)[..., None]
+    basis = test.pilots if drawn.directions.shape[-1] == test.pilots.shape[1] else None
+    total, everyone = 0.0, np.ones(ues, bool)
+    for directions, gain in zip(drawn.directions[:slots], gains, strict=False):
+        samples = (directions[: trial.samples] * gain)[:, :, None]
+        estimate = Estimate.from_samples(everyone, samples, basis=basis)
+        total += simulation.step(belief=estimate).rates.sum()
     return total / slots
 
 

@@ -27,5 +27,5 @@ def _least_bytes(policy: Policy, world: World, feedback: Feedback) -> Iterator[t
     ues, subbands, antennas = world.shape
     yield "feedback.delay_slots", 8 * feedback.waiting_slots(world.slots) * ues * antennas
     yield "feedback.window_slots", 16 * feedback.window_slots * ues * subbands * world.cell.ports
-    for key, part in policy.parts().items():
+    for key, part in policy.all_parts().items():
         yield from ((f"{key}.{keys}", size) for keys, size in part.least_bytes(world, feedback))

@@ -19,7 +19,16 @@ from twin.mac.adaptation import OuterLoop
 from twin.mac.budgeted import Budgeted
 from twin.mac.plans import Periodic
 from twin.mac.schedulers import Everyone, MaxRate, ProportionalFair, RoundRobin
-from twin.parts import Adapter, Belief, Estimator, Planner, PolicyPart, Precoder, Scheduler
+from twin.parts import (
+    Adapter,
+    Belief,
+    Estimator,
+    FeedbackScheme,
+    Planner,
+    PolicyPart,
+    Precoder,
+    Scheduler,
+)
 from twin.precoding.parts import Ezf, MomentWmmse, Rzf, StochasticWmmse, Wmmse
 from twin.scenario.presets import DEFAULT_PARTS, PRESETS
 from twin.settings import KeyProblem, Settings, merged
@@ -108,6 +117,17 @@ class Policy(Settings):
 
     def parts(self) -> dict[str, PolicyPart]:
         return {key: getattr(self, key) for key in PARTS}
+
+    def schemes(self) -> dict[str, FeedbackScheme]:
+        """The feedback schemes among its plan's settings, by their dotted keys."""
+        return {
+            f"plan.{key}": value
+            for key in type(self.plan).model_fields
+            if isinstance(value := getattr(self.plan, key), FeedbackScheme)
+        }
+
+    def all_parts(self) -> dict[str, PolicyPart]:
+        return {**self.schemes(), **self.parts()}
 
     @property
     def belief_kind(self) -> str:

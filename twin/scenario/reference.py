@@ -7,6 +7,7 @@ from typing import Any
 from twin.channel.neighbours import Neighbours
 from twin.channel.world import CHANNELS
 from twin.choices import OneOf
+from twin.feedback.standard import SCHEMES
 from twin.mac.settings import Link, Traffic
 from twin.nr.report import Feedback
 from twin.scenario.policy import PARTS, Policy
@@ -79,6 +80,7 @@ def markdown() -> str:
         )
     for key, choices in PARTS.items():
         lines += _kinds(f"## A policy's `{key}`", choices)
+    lines += _kinds("## A plan's `scheme`", SCHEMES)
     return "\n".join(lines) + "\n"
 
 
@@ -109,6 +111,8 @@ def _section(heading: str, cls: type[Settings], skipped: set[str] | None = None)
 
 
 def _values(field: dict[str, Any]) -> str:
+    if any(each.get("description") == "module:Class" for each in field.get("anyOf", ())):
+        return "a name, or a table with `kind`"
     if "anyOf" in field:
         return " or ".join(_values(each) for each in field["anyOf"] if each.get("type") != "null")
     if "enum" in field:

@@ -66,7 +66,7 @@ class Scenario(World):
         columns = (LINK_COLUMNS if self.link else {}) | (
             {"interference_db": "dB"} if self.neighbours else {}
         )
-        parts = [part for policy in self.policies.values() for part in policy.parts().values()]
+        parts = [part for policy in self.policies.values() for part in policy.all_parts().values()]
         return columns | {
             name: unit for part in [*parts, self.channel] for name, unit in part.columns.items()
         }
@@ -97,7 +97,7 @@ def _check_numerology(scenario: Scenario) -> None:
 
 
 def _fit_policy(policy: Policy, scenario: Scenario, pilots: Any) -> None:
-    for key, part in policy.parts().items():
+    for key, part in policy.all_parts().items():
         with within(key):
             part.fit(scenario.world())
             part.check_pilots(pilots)

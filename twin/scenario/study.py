@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -66,6 +66,14 @@ class Study:
         )
         chosen = list(policies or first.policies)
         return cls(document, _with_typed_values(points), all_seeds, chosen, sweep, base.tables)
+
+    def with_seed(self, seed: int) -> "Study":
+        """The same study with one other seed, without fitting its scenarios again."""
+        if not 0 <= seed < 2**31:
+            raise InputError(f"seed: must be from 0 to {2**31 - 1}; found {seed}")
+        for point in self.points:
+            check_leaks(point.scenario, [seed], set())
+        return replace(self, seeds=[int(seed)])
 
     def units(
         self, names: Sequence[str] | None = None, seeds: Sequence[int] | None = None

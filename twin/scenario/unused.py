@@ -49,7 +49,7 @@ def _unused(scenario: Scenario) -> Iterator[tuple[str, Any, str]]:
     for key in "los", "release":
         if key not in type(channel).model_fields:
             yield f"channel.{key}", None, "only uma, umi and rma have it"
-    parts = [part for policy in scenario.policies.values() for part in policy.parts().values()]
+    parts = [part for policy in scenario.policies.values() for part in policy.all_parts().values()]
     if channel.recorded and not any(part.trained_in() for part in parts):
         described = Group().document() | channel.described().get("ues", {})
         for key in Group.model_fields.keys() - {"count"}:

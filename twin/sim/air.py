@@ -1,4 +1,4 @@
-"""The world's process: the true channel, which only the UEs and the recorder may look at."""
+"""The world's process: the true channel, which only the UEs and the downlink may look at."""
 
 import numpy as np
 
@@ -10,48 +10,47 @@ from twin.parts import Belief
 from twin.scenario.schema import Scenario
 from twin.sim.clock import Clock, Phase, Process
 from twin.streams import Streams
+from twin.world.events import Block
 
 
 class Air:
     """This slot's `channel`, who is `present`, the pilots' `noise`, and whose report is `lost`.
 
-    With neighbours, `channel` is divided by each UE's `noise_rise`, the root of its interference
-    plus noise over its noise, so that the cell's noise power still gives the true SINR.
+    `noise_power` is each UE's noise plus interference, and `noise_rise` that over the noise.
     """
 
     def __init__(self, clock: Clock, scenario: Scenario, streams: Streams, belief: Belief) -> None:
         self.playback = Playback(scenario.world(), streams)
         self.pilot_noise = PilotNoise(scenario, scenario.feedback, streams)
-        self._loss_rngs = [streams("uplink loss", ue) for ue in range(scenario.ues.count)]
         self._clock, self._loss, self._belief = clock, scenario.feedback.loss, belief
-
-        self._interference: Interference | None = None
-        if scenario.neighbours:
-            model = self.playback.model
-            self._interference = Interference(scenario, scenario.neighbours, model, streams)
-        self._noise_power = scenario.cell.noise_power
-        self.noise_power = np.full(scenario.ues.count, self._noise_power)
-        self.noise_rise: Real | None = None
+        ues = range(scenario.ues.count if self._loss else 0)
+        self._loss_rngs = [streams("uplink loss", ue) for ue in ues]
+        self._thermal_power, self._ues = scenario.cell.noise_power, scenario.ues.count
+        self.interference = scenario.neighbours and Interference(
+            scenario, scenario.neighbours, self.playback.model, streams
+        )
 
     def advance(self) -> Process:
-        for block in self.playback.blocks():
-            noise = self.pilot_noise.draw(len(block.slots))
-            lost = (
-                np.stack([rng.random(len(block.slots)) for rng in self._loss_rngs], 1) < self._loss
-            )
-            if self._interference:
-                boost, interference = self._interference.advance(block.slots)
-                rises = np.sqrt(1 + interference / self._noise_power, dtype=np.float32)[
-                    ..., None, None
-                ]
-                block.channel = block.channel * (
-                    np.sqrt(boost, dtype=np.float32)[..., None, None] / rises
-                )
+        for block in self.playback.blocks(start_small=True):
+            count = len(block.slots)
+            noise = self.pilot_noise.draw(count)
+            rise: Real = np.ones((count, self._ues))
+            if self.interference:
+                rise = self._interfere(self.interference, block)
+                noise *= np.sqrt(rise, dtype=np.float32)[..., None, None]
+            noise_power, lost = rise * self._thermal_power, np.zeros_like(block.present)
+            for ue, rng in enumerate(self._loss_rngs):
+                lost[:, ue] = rng.random(count) < self._loss
             for k, slot in enumerate(block.slots.tolist()):
                 yield self._clock.at(slot, Phase.WORLD)
-                self.channel, self.present = block.channel[k], block.present[k]
-                self.noise, self.lost = noise[k], lost[k]
-                if self._interference:
-                    self.noise_rise = rises[k]
-                if self._belief.is_oracle:
-                    self._belief.reveal(self.channel)
+                self.channel, self.present, self.lost = block.channel[k], block.present[k], lost[k]
+                self.noise, self.noise_rise, self.noise_power = noise[k], rise[k], noise_power[k]
+                if self._belief.is_oracle:  # a belief is at the cell's noise power, as a CQI is
+                    scale = np.sqrt(rise[k], dtype=np.float32)[:, None, None]
+                    self._belief.reveal(self.channel / scale)
+
+    def _interfere(self, neighbours: Interference, block: Block) -> Real:
+        """Give the block its handovers, and return its (slot, ue) noise rise."""
+        boost, interference = neighbours.advance(block.slots)
+        block.channel = block.channel * np.sqrt(boost, dtype=np.float32)[..., None, None]
+        return 1 + interference / self._thermal_power

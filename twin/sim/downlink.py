@@ -7,15 +7,15 @@ import numpy as np
 
 from twin.arrays import Mask, Real
 from twin.errors import PartError
-from twin.nr.report import Report
+from twin.nr.report import Message
 from twin.parts import Decision
 from twin.phy.reception import deliver
 from twin.sim.air import Air
 from twin.sim.clock import Clock, Phase, Process
+from twin.sim.delay_line import DelayLine
 from twin.sim.station import BaseStation
 from twin.sim.terminals import Terminals
 from twin.sim.transport import EndedPacket, Transport
-from twin.sim.uplink import Uplink
 
 _POWER_LIMIT = 1 + 1e-4
 
@@ -34,7 +34,7 @@ class Outcome:
     present: Mask
     decision: Decision
     """What the base station believed and sent."""
-    reports: Sequence[Report]
+    reports: Sequence[Message]
     """What the UEs sent, lost or not."""
     pilot_ports: int
     link: Mapping[str, Real] = field(default_factory=dict)
@@ -56,7 +56,7 @@ class Downlink:
     ) -> None:
         self._clock, self._air, self._station = clock, air, station
         self._terminals, self._transport = terminals, transport
-        self._acknowledgements = Uplink(clock, station.lead_slots, self._acknowledge)
+        self._acknowledgements = DelayLine(clock, station.lead_slots, self._acknowledge)
 
     def transmit(self, slots: int, listener: Callable[[Outcome], None]) -> Process:
         for slot in range(slots):

@@ -7,21 +7,22 @@ from typing import Any
 
 import numpy as np
 
+from twin.feedback.schemes import Schemes
 from twin.logs.writer import UnitLog
-from twin.nr.pilots import pilot_matrix, port_layout
-from twin.parts import Context, PolicyPart
+from twin.parts import PolicyPart
 from twin.scenario.policy import Policy
 from twin.scenario.schema import Scenario
 from twin.sim.air import Air
 from twin.sim.clock import Clock
 from twin.sim.console import Console
+from twin.sim.delay_line import DelayLine
 from twin.sim.downlink import Downlink, Outcome
+from twin.sim.parts import start_parts
 from twin.sim.recorder import Recorder
 from twin.sim.station import BaseStation
 from twin.sim.terminals import Terminals
 from twin.sim.training import retrain
 from twin.sim.transport import Transport
-from twin.sim.uplink import Uplink
 from twin.streams import stream
 
 
@@ -36,21 +37,30 @@ class Network:
         model_folders: Sequence[Path] = (),
         log: UnitLog | None = None,
     ) -> None:
-        self.policy, self.context = policy, context = started(scenario, policy, seed, model_folders)
+        self.policy, self.context = policy, context = start_parts(
+            scenario, policy, seed, model_folders
+        )
         self._clock = clock = Clock()
         self.console = console = Console(clock)
         self._outcome: Outcome | None = None
+        self.slots_run, self.steered = 0, False
+        """`steered` says whether a caller has decided anything."""
         streams, everyone = partial(stream, seed), np.ones(context.ues, bool)
-        parts = list(policy.parts().values())
+        schemes, own = Schemes(context), policy.schemes()
+        self.parts = policy.parts() | {key: schemes.decoder(own[key]).own for key in own}
+        """The parts at work, by their keys; of a feedback scheme, the base station's end."""
+        parts = list(self.parts.values())
 
         air = Air(clock, scenario, streams, policy.belief)
-        terminals = Terminals(clock, context, air, policy.estimator, console)
-        station = BaseStation(clock, context, policy, console)
+        terminals = Terminals(clock, context, air, policy.estimator, schemes.encoder, console)
+        station = BaseStation(
+            clock, context, policy, schemes.decoder, terminals.hear_of_loss, console
+        )
         transport = None
         if scenario.link:
             transport = Transport(scenario, scenario.link, policy.adaptation, streams, console)
         downlink = Downlink(clock, air, station, terminals, transport)
-        reports = Uplink(clock, scenario.feedback.delay_slots, station.receive)
+        reports = DelayLine(clock, scenario.feedback.delay_slots, station.receive)
         self._recorder = log and Recorder(clock, scenario, air, log, [*parts, air.playback.model])
 
         clock.process(air.advance())
@@ -58,7 +68,7 @@ class Network:
             self._recorder.on_job(None, 0, [fit for part in parts for fit in part.pretraining()])
             clock.process(self._recorder.script())
         clock.process(terminals.report(station.plan_for, reports))
-        for part in parts:
+        for part in [*parts, *(schemes.encoder(scheme).own for scheme in own.values())]:
             if type(part).next_job is not PolicyPart.next_job:
                 clock.process(retrain(clock, part, scenario.slots, *self._training_listeners()))
         if transport:
@@ -82,6 +92,7 @@ class Network:
         while self._outcome is None:
             self._clock.step()
         console.decisions, console.asked = {}, set()
+        self.slots_run, self.steered = self.slots_run + 1, self.steered or bool(decisions)
         return self._outcome
 
     def _on_slot(self, outcome: Outcome) -> None:
@@ -93,27 +104,3 @@ class Network:
         if self._recorder:
             return self._recorder.on_job, self._recorder.on_swap
         return (lambda *_: None,) * 2
-
-
-def started(
-    scenario: Scenario, policy: Policy, seed: int, model_folders: Sequence[Path] = ()
-) -> tuple[Policy, Context]:
-    """A fresh copy of a policy with its parts started, and the cell as it sees it."""
-    policy, cell = policy.model_copy(deep=True), policy.own_cell(scenario.cell)
-    pilots = pilot_matrix(cell)
-    pilots.flags.writeable = False
-    facts = (
-        cell,
-        scenario.feedback,
-        scenario.ues.count,
-        scenario.slots,
-        scenario.slot_s,
-        pilots,
-        port_layout(cell),
-    )
-    for key, part in policy.parts().items():
-        context = Context(
-            *facts, partial(stream, seed, "policy", key), scenario.link is not None, model_folders
-        )
-        part.start(context)
-    return policy, context

@@ -35,15 +35,17 @@ class Recorder:
         self._log_belief(outcome.decision, row)
         columns["pilot_ports"][row] = outcome.pilot_ports
         for report in outcome.reports:
-            columns["feedback_bits"][row, report.ues] += report.bits
+            columns["pmi_bits"][row, report.ues] += report.pmi_bits
+            columns["cqi_bits"][row, report.ues] += report.cqi_bits
             if report.quantised:
                 columns["cqi"][row, report.ues] = report.cqi
+        columns["feedback_bits"][row] = columns["pmi_bits"][row] + columns["cqi_bits"][row]
         for part in self._logging_parts:
             self._log_own_columns(part, slot, row)
         if slot % self._frame_slots == 0:
             self._log_frame(slot, outcome.decision, outcome.rates)
-        if self._air.noise_rise is not None:
-            columns["interference_db"][row] = 20 * np.log10(self._air.noise_rise.ravel())
+        if self._air.interference:
+            columns["interference_db"][row] = 10 * np.log10(self._air.noise_rise)
         for name, values in outcome.link.items():
             columns[name][row] = values
         for packet in outcome.packets:

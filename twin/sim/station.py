@@ -7,22 +7,34 @@ import numpy as np
 import simpy
 
 from twin.arrays import Complex, Mask, Real
+from twin.feedback.ends import Decoder
 from twin.mac.leakage import LeakageLoop
 from twin.nr import levels
-from twin.nr.report import Report
-from twin.parts import Context, Decision, Estimate, Plan, Request
+from twin.nr.codebook import Codebook
+from twin.nr.pilots import same_pilots
+from twin.nr.report import Message, Occasion
+from twin.parts import Context, Decision, Estimate, FeedbackScheme, Plan, Request
 from twin.scenario.policy import Policy
 from twin.sim import contracts
 from twin.sim.clock import Clock, Phase, Process
 from twin.sim.console import Console
+from twin.sim.delay_line import DelayLine
 
 
 class BaseStation:
     """`decision` holds what it believed and sent in this slot."""
 
-    def __init__(self, clock: Clock, context: Context, policy: Policy, console: Console) -> None:
-        self._console = console
-        self._clock, self._context, self._policy = clock, context, policy
+    def __init__(
+        self,
+        clock: Clock,
+        context: Context,
+        policy: Policy,
+        decoder_of: Callable[[FeedbackScheme | Codebook], Decoder],
+        tell_of_loss: Callable[[int, tuple[FeedbackScheme, Occasion]], None],
+        console: Console,
+    ) -> None:
+        self._clock, self._context, self._policy, self._console = clock, context, policy, console
+        self._decoder_of = decoder_of
         self._leakage = LeakageLoop(context.ues)
         self._missed = np.zeros(context.ues, int)
         self._port_snr = np.zeros(context.ues)
@@ -32,6 +44,7 @@ class BaseStation:
         self._checked_pilots = context.pilots
         # A plan is made after a slot's decision, and takes as long to arrive as a report.
         self.lead_slots = max(context.feedback.delay_slots, 1)
+        self._notices = DelayLine(clock, self.lead_slots, tell_of_loss, Phase.WORLD)
         self._unanswered: deque[Decision] = deque()
         self._plans: dict[int, Plan] = {}
         for slot in range(min(self.lead_slots, context.slots)):
@@ -40,21 +53,34 @@ class BaseStation:
     def plan_for(self, slot: int) -> Plan:
         return self._plans[slot]
 
-    def receive(self, slot: int, reports: list[Report]) -> None:
-        """Take in the reports on a past slot, and count who failed to send one."""
-        asked = [mask for _, mask in self._plans.pop(slot).reports]
-        if asked:
+    def receive(self, slot: int, messages: list[Message]) -> None:
+        """Decode the messages on a past slot, and note who failed to send one."""
+        plan, reports = self._plans.pop(slot), []
+        if asked := [mask for _, mask in plan.reports]:
             self._missed += asked[0] if len(asked) == 1 else np.any(asked, axis=0)
-        for report in reports:
-            self._missed[report.ues] = 0
-            if report.levels is not None:
-                sent = report.levels[:, 0] != levels.NOT_SENT
-                snr = levels.port_snr(report.levels[sent], self._context.cell)
-                self._port_snr[report.ues[sent]] = snr
-            report.port_snr = self._port_snr[report.ues]
+        for message in messages:
+            self._missed[message.ues] = 0
+            if message.levels is not None:
+                sent = message.levels[:, 0] != levels.NOT_SENT
+                snr = levels.port_snr(message.levels[sent], self._context.cell)
+                self._port_snr[message.ues[sent]] = snr
+            reports.append(self._decoder_of(message.scheme).receive(message, self._port_snr))
+        if self._missed.any():
+            self._note_losses(slot, plan)
         if reports:
             self._policy.plan.observe(reports)
             self._policy.belief.observe(reports)
+
+    def _note_losses(self, slot: int, plan: Plan) -> None:
+        """Tell both ends of each scheme whose reports were asked for and did not come."""
+        target_slot = slot + self._policy.estimator.lead_slots()
+        for scheme, asked in plan.reports:
+            if len(ues := np.flatnonzero(asked & (self._missed > 0))):
+                decoder = self._decoder_of(scheme)
+                occasion = Occasion.of(ues, slot, target_slot, plan.pilots)
+                decoder.own.lost(occasion.occasion())
+                now = slot + self._context.feedback.delay_slots
+                self._notices.send(now, (decoder.asked, occasion))
 
     def acknowledge(self, rates: Real) -> None:
         """Take in the rates of the oldest decision that is still unanswered."""
@@ -107,7 +133,8 @@ class BaseStation:
         return self._policy.plan.plan(slot, latest) if slot < self._context.slots else None
 
     def _adopt(self, slot: int, plan: Plan) -> None:
-        self._plans[slot] = plan
-        if plan.pilots is not self._checked_pilots:
+        if not same_pilots(plan.pilots, self._checked_pilots):
             contracts.check_pilots(self._policy.plan, plan.pilots, slot, self._context)
-            plan.pilots = self._checked_pilots = np.asarray(plan.pilots, np.complex64)
+            self._checked_pilots = np.array(plan.pilots, np.complex64)
+            self._checked_pilots.flags.writeable = False
+        self._plans[slot] = Plan(self._checked_pilots, plan.reports)

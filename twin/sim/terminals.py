@@ -1,101 +1,89 @@
 """The UEs' process, which serves all of them at once."""
 
-from collections import deque
 from collections.abc import Callable
 
 import numpy as np
 
 from twin.arrays import Complex
 from twin.errors import PartError
-from twin.nr.levels import LevelMeter
-from twin.nr.pilots import same_pilots
-from twin.nr.report import Report, choose_csi
-from twin.parts import Context, Estimator, Measurement, Plan
+from twin.feedback.ends import Encoder
+from twin.feedback.measurement import Window, received
+from twin.nr import levels
+from twin.nr.codebook import Codebook
+from twin.nr.report import Message, Occasion
+from twin.parts import Context, Estimator, FeedbackScheme, Measurement, Plan
 from twin.sim.air import Air
 from twin.sim.clock import Clock, Phase, Process
 from twin.sim.console import Console
-from twin.sim.uplink import Uplink
+from twin.sim.delay_line import DelayLine
 
 
 class Terminals:
-    """`sent` holds this slot's reports, lost or not, and `pilot_ports` what they measured."""
+    """`sent` holds this slot's messages, lost or not, and `pilot_ports` what they measured."""
 
     def __init__(
-        self, clock: Clock, context: Context, air: Air, estimator: Estimator, console: Console
+        self,
+        clock: Clock,
+        context: Context,
+        air: Air,
+        estimator: Estimator,
+        encoder_of: Callable[[FeedbackScheme | Codebook], Encoder],
+        console: Console,
     ) -> None:
-        self._console = console
-        self._clock, self._context, self._air, self._estimator = clock, context, air, estimator
-        self._window: deque[Complex] = deque(maxlen=context.feedback.window_slots)
-        self._pilots = context.pilots
-        self._noise_power = context.cell.noise_power
+        self._clock, self._slots, self._air, self._console = clock, context.slots, air, console
+        self._estimator, self._encoder_of = estimator, encoder_of
+        self._window = Window(context.feedback)
         self._always_sounded = estimator.remembers or context.feedback.window_slots > 1
-        self._pilot_noise_power = np.full(context.ues, air.pilot_noise.power)
-        self._no_rise = np.ones(context.ues)
-        self._meter = LevelMeter(
+        self._meter = levels.LevelMeter(
             context.cell, context.ues, context.slot_s, context.feedback.level_period_slots
         )
-        self.sent: list[Report] = []
+        self.sent: list[Message] = []
 
-    def report(self, plan_for: Callable[[int], Plan], uplink: Uplink[list[Report]]) -> Process:
-        air = self._air
-        for slot in range(self._context.slots):
+    def report(self, plan_for: Callable[[int], Plan], uplink: DelayLine[list[Message]]) -> Process:
+        air, ask = self._air, self._console.ask
+        for slot in range(self._slots):
             yield self._clock.at(slot, Phase.MEASURE)
             plan = plan_for(slot)
             sounded = self._always_sounded or any(asked.any() for _, asked in plan.reports)
             self.pilot_ports = sounded * plan.pilots.size // plan.pilots.shape[-2]
-            measurement = self._measure(slot, plan.pilots)
-            estimate = yield from self._console.ask(
-                "estimator", self._estimator.estimate, measurement
-            )
-            self.sent = self._reports(slot, plan, self._snapshots(measurement, estimate))
-            arriving = (
-                [r.only(~air.lost[r.ues]) for r in self.sent] if air.lost.any() else self.sent
-            )
-            uplink.send(slot, [report for report in arriving if len(report.ues)])
+            heard = received(air.channel, plan.pilots, air.noise)
+            noise_power = air.pilot_noise.power * air.noise_rise
+            measurement = Measurement(slot, plan.pilots, heard, air.present, noise_power)
+            estimate = yield from ask("estimator", self._estimator.estimate, measurement)
+            self.sent = self._messages(plan, measurement, self._checked(estimate, measurement))
+            arriving = self.sent
+            if air.lost.any():
+                arriving = [message.only(~air.lost[message.ues]) for message in arriving]
+            uplink.send(slot, [message for message in arriving if len(message.ues)])
 
-    def _measure(self, slot: int, pilots: Complex) -> Measurement:
-        air = self._air
-        rows = air.channel.reshape(-1, len(pilots)) if pilots.ndim == 2 else air.channel
-        on_ports = rows @ pilots.conj()
-        received = on_ports.reshape(air.noise.shape) + air.noise
-        noise_power, rise = self._pilot_noise_power, air.noise_rise
-        if rise is not None:  # the UE receives the channel itself, in more noise
-            received, noise_power = received * rise, noise_power * rise.ravel() ** 2
-        self._heard = received, self._no_rise if rise is None else rise.ravel() ** 2
-        return Measurement(slot, pilots, received, air.present, noise_power)
+    def hear_of_loss(self, _slot: int, loss: tuple[FeedbackScheme, Occasion]) -> None:
+        scheme, occasion = loss
+        self._encoder_of(scheme).own.lost(occasion)
 
-    def _snapshots(self, measurement: Measurement, estimate: Complex) -> Complex:
-        """The (snapshot, ue, subband, port) estimates on these pilots, oldest first."""
-        slot, pilots, received = measurement.slot, measurement.pilots, measurement.received
-        window, rise, estimate = (
-            self._window,
-            self._air.noise_rise,
-            np.asarray(estimate, np.complex64),
-        )
-        if estimate.shape != received.shape or not np.isfinite(estimate).all():
+    def _checked(self, estimate: Complex, measurement: Measurement) -> Complex:
+        estimate, wanted = np.asarray(estimate, np.complex64), measurement.received.shape
+        if estimate.shape != wanted or not np.isfinite(estimate).all():
             raise PartError(
                 f"{type(self._estimator).__name__}.estimate must give finite values of shape "
-                f"(ue, subband, port) = {received.shape}; in slot {slot} it gave {estimate.shape}"
+                f"(ue, subband, port) = {wanted}; in slot {measurement.slot} it gave "
+                f"{estimate.shape}"
             )
-        if rise is not None:
-            estimate = estimate / rise
-        if window.maxlen == 1:
-            return estimate[None]
-        if not same_pilots(pilots, self._pilots):
-            window.clear()
-        self._pilots = pilots
-        window.extend([estimate.copy()] * (1 if window else window.maxlen or 1))
-        return np.array(window)
+        return estimate
 
-    def _reports(self, slot: int, plan: Plan, snapshots: Complex) -> list[Report]:
-        reports, target_slot = [], slot + self._estimator.lead_slots()
-        for codebook, asked in plan.reports:
-            (ues,) = (asked & self._air.present).nonzero()
-            if len(ues):
-                own = snapshots if len(ues) == len(asked) else snapshots[:, ues]
-                csi = choose_csi(codebook, own, self._noise_power, self._context.feedback)
-                pilots = plan.pilots if plan.pilots.ndim == 2 else plan.pilots[ues]
-                report = Report(ues, slot, target_slot, pilots, codebook, *csi)
-                report.levels = self._meter.measure(slot, ues, report.saturated, *self._heard)
-                reports.append(report)
-        return reports
+    def _messages(self, plan: Plan, measurement: Measurement, estimate: Complex) -> list[Message]:
+        air, slot, messages = self._air, measurement.slot, []
+        snapshots = self._window.slide(estimate[None], plan.pilots, air.noise_power)[:, 0]
+        for scheme, asked in plan.reports:
+            (ues,) = (asked & air.present).nonzero()
+            if not len(ues):
+                continue
+            occasion = Occasion.of(ues, slot, slot + self._estimator.lead_slots(), plan.pilots)
+            own = snapshots if len(ues) == len(asked) else snapshots[:, ues]
+            message, _ = self._encoder_of(scheme).send(own, occasion)
+            message.levels = self._meter.measure(
+                slot, ues, message.saturated, measurement.received, air.noise_rise
+            )
+            if message.levels is not None:
+                message.cqi_bits += levels.BITS * (message.levels != levels.NOT_SENT).sum(axis=1)
+            messages.append(message)
+        return messages

@@ -1,0 +1,152 @@
+"""Running one unit slot by slot, from the caller's own loop."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from twin.errors import InputError, PartError, suggest
+from twin.learning.store import cache_folder
+from twin.parts import Context, Request
+from twin.scenario.loading import Document, Source
+from twin.scenario.policy import PARTS, Policy
+from twin.scenario.study import Study
+from twin.sim.downlink import Outcome
+from twin.sim.network import Network
+
+_OWN_POLICY = "stepped"
+
+
+class Simulation:
+    """One policy with one seed, run a slot at a time. It gives the rates that `twin.run` would.
+
+    `policy` is the name of one of the scenario's policies or of a preset, or a policy's table.
+    With `out`, the unit is logged into that run folder, and is finished with its last slot;
+    `overwrite` lets it replace the same unit there.
+    """
+
+    def __init__(
+        self,
+        scenario: Source,
+        policy: str | Mapping[str, Any],
+        seed: int = 1,
+        overrides: Mapping[str, Any] | None = None,
+        *,
+        out: str | Path | None = None,
+        overwrite: bool = False,
+    ) -> None:
+        changes: dict[str, Any] = {"seed": seed, "seeds": 1}
+        if not isinstance(policy, str):
+            changes, policy = changes | {f"policies.{_OWN_POLICY}": policy}, _OWN_POLICY
+        document = Document.read(scenario, {**(overrides or {}), **changes})
+        self._study, self._name = Study.of(document, [policy]), policy
+        self._scenario = self._study.points[0].scenario
+        self._out, self._overwrite, self._open = out, overwrite, ExitStack()
+        self.seed = self._study.seeds[0]
+        self._start()
+
+    @property
+    def slots(self) -> int:
+        """The length of the run."""
+        return self._scenario.slots
+
+    @property
+    def done(self) -> bool:
+        return self.slot == self.slots
+
+    @property
+    def context(self) -> Context:
+        """What a part may know before the first slot."""
+        return self._network.context
+
+    @property
+    def policy(self) -> Policy:
+        """The policy's parts, as they are now."""
+        return self._network.policy
+
+    def inputs(self, part: str) -> tuple[Any, ...]:
+        """Run this slot up to a part, and give the arguments that its method would be called with.
+
+        For "scheduler" and "precoder" those are an estimate and a request.
+        """
+        self._check(part)
+        with self._running():
+            return self._network.run_to(part)
+
+    def step(self, **decisions: Any) -> Outcome:
+        """Run to the end of this slot.
+
+        A keyword names a part, and its value takes the place of what that part would return. A
+        scheduler's may also be a (ue,) mask.
+        """
+        self._check(*decisions)
+        if "scheduler" in decisions:
+            decisions["scheduler"] = self._selection(decisions["scheduler"])
+        with self._running():
+            outcome = self._network.step(**decisions)
+        self.slot += 1
+        if self.done:
+            self._open.close()
+        return outcome
+
+    def reset(self, seed: int | None = None) -> None:
+        """Start again from slot 0, with the same seed or another."""
+        self.close()
+        if seed is not None and seed != self.seed:
+            self._study = self._study.with_seed(seed)
+            self.seed = self._study.seeds[0]
+        self._start()
+
+    def close(self) -> None:
+        """Release the run folder. A unit that has slots left stays unfinished there."""
+        self._stopped = "it is closed"
+        self._open.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        self.close()
+
+    def _start(self) -> None:
+        self.slot, self._stopped = 0, ""
+        """The slot that the next step runs."""
+        if self._out is None:
+            policy = self._scenario.policies[self._name]
+            self._network = Network(self._scenario, policy, self.seed, [cache_folder()])
+        else:
+            from twin.execution.runner import by_hand
+            from twin.logs.folder import RunFolder
+
+            logged = by_hand(self._study, RunFolder(self._out), self._overwrite)
+            self._network = self._open.enter_context(logged)
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            self.close()
+            self._stopped = f"slot {self.slot} failed ({type(error).__name__})"
+            raise
+
+    def _check(self, *parts: str) -> None:
+        if cause := self._stopped or self.done * f"all {self.slots} slots have run":
+            raise InputError(f"the simulation cannot go on, since {cause}; call reset()")
+        for part in parts:
+            if part not in PARTS:
+                raise InputError(f"there is no part {part!r}; {suggest(part, PARTS)}")
+            if part == "adaptation" and not self._scenario.link:
+                raise InputError("adaptation: decides nothing in a scenario without a [link]")
+            if part in self._network.console.asked:
+                raise InputError(f"{part}: has already decided slot {self.slot}")
+
+    def _selection(self, chosen: Any) -> Request:
+        if isinstance(chosen, Request):
+            return chosen
+        mask, ues = np.asarray(chosen), self.context.ues
+        if mask.shape != (ues,) or not ((mask == 0) | (mask == 1)).all():
+            raise PartError(f"scheduler: must be a request, or a mask of {ues} truth values")
+        return Request(self.slot, mask.astype(bool), np.ones(ues), np.ones(ues))

@@ -1,0 +1,69 @@
+"""Channels with the reports that UEs would send on them, as training data."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from twin.arrays import Complex, Index
+from twin.channel.world import Playback, World
+from twin.feedback.ends import Encoder
+from twin.feedback.measurement import PilotNoise, Window, received
+from twin.nr.cqi import subband_snr
+from twin.nr.report import Occasion
+from twin.parts import Context, FeedbackScheme
+from twin.streams import Streams
+
+Table = dict[str, np.ndarray]
+
+
+def reported_channels(
+    world: World, context: Context, schemes: Mapping[str, FeedbackScheme], streams: Streams
+) -> Iterator[Table]:
+    """One table for each block of a fitted world, with a row for each slot and present UE.
+
+    It has `slot`, `ue`, `channel` and `estimate`, and the columns of each started scheme under its
+    name. These are the reports of a run with the same streams and least-squares estimates.
+    """
+    feedback, pilots = context.feedback, context.pilots
+    noise, window = PilotNoise(world, feedback, streams), Window(feedback)
+    encoders = {name: Encoder(scheme, context) for name, scheme in schemes.items()}
+    block_slots = max(world.block_slots // feedback.window_slots, 1)
+    for block in Playback(world, streams).blocks(block_slots):
+        estimates = received(block.channel, pilots, noise.draw(len(block.slots)))
+        slot, ue = np.nonzero(block.present)
+        snapshots = window.slide(estimates, pilots, world.cell.noise_power)[:, slot, ue]
+        if not len(slot):
+            continue
+        slots = block.slots[slot]
+        table: Table = {"slot": slots, "ue": ue, "channel": block.channel[slot, ue]}
+        table["estimate"] = snapshots[-1]
+        for name, encoder in encoders.items():
+            parts = [
+                _columns(encoder, snapshots[:, rows], ue[rows], int(slots[rows][0]), pilots)
+                for rows in _batches(slots, encoder.asked.remembers)
+            ]
+            table |= {name + suffix: column for suffix, column in joined(parts).items()}
+        yield table
+
+
+def _batches(slots: Index, one_by_one: bool) -> Iterator[slice]:
+    edges = [0, *(np.flatnonzero(np.diff(slots)) + 1 if one_by_one else ()), len(slots)]
+    return map(slice, edges, edges[1:])
+
+
+def _columns(encoder: Encoder, snapshots: Complex, ues: Index, slot: int, pilots: Complex) -> Table:
+    message, vectors = encoder.send(snapshots, Occasion(ues, slot, slot, pilots))
+    return {
+        "": vectors,
+        "_pmi": encoder.asked.pmi(message.payload),
+        "_bits": message.pmi_bits,
+        "_cqi": message.cqi,
+        "_snr": subband_snr(message.cqi, message.subband_cqi),
+    }
+
+
+def joined(tables: Sequence[Table]) -> Table:
+    """The rows of several tables as one. They are emptied, so that nothing is held twice."""
+    if len(tables) == 1:
+        return tables[0]
+    return {key: np.concatenate([table.pop(key) for table in tables]) for key in list(tables[0])}

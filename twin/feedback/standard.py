@@ -1,0 +1,131 @@
+"""The standard's codebooks as feedback schemes."""
+
+from abc import abstractmethod
+from typing import ClassVar, Literal
+
+from twin import nr
+from twin.arrays import Complex, Index, Records
+from twin.channel.world import World
+from twin.choices import OneOf
+from twin.errors import InputError
+from twin.nr.codebook import Codebook
+from twin.nr.report import Occasion
+from twin.parts import Context, FeedbackScheme
+
+Combination = Literal[1, 2, 3, 4, 5, 6, 7, 8]
+
+
+class Standard(FeedbackScheme):
+    """A scheme whose payload is the fields of a PMI."""
+
+    remembers: ClassVar[bool] = False
+
+    @abstractmethod
+    def build(self, layout: tuple[int, int], subbands: int) -> Codebook:
+        """Its codebook on these ports."""
+
+    def start(self, context: Context) -> None:
+        self._subbands = context.cell.subbands
+        self.codebook = self.build(context.layout, self._subbands)
+
+    def field_bits(self) -> list[int]:
+        return self.codebook.fixed_bits(self._subbands)
+
+    def more_field_bits(self, first: Index) -> Index | None:
+        return self.codebook.varying_bits(first, self._subbands)
+
+    def most_bits(self) -> int:
+        return self.codebook.most_bits(self._subbands)
+
+    def encode(self, channel: Complex, occasion: Occasion) -> Index:
+        return self.encode_window(channel[None], occasion)
+
+    def encode_window(self, snapshots: Complex, occasion: Occasion) -> Index:
+        return self.codebook.pack(self.codebook.search(snapshots))
+
+    def pmi(self, payload: Index) -> Records:
+        """A record of the standard's indices for each UE."""
+        return self.codebook.unpack(payload)
+
+    def decode(self, payload: Index, occasion: Occasion) -> Complex:
+        return self.codebook.vectors(self.pmi(payload))
+
+    def error(self) -> float:
+        return self.codebook.error(self._subbands)
+
+    def span(self, payload: Index) -> Complex | None:
+        return self.codebook.span(self.pmi(payload))
+
+
+class Type1(Standard):
+    """The Type I single-panel codebook (TS 38.214 clause 5.2.2.2.1)."""
+
+    mode: Literal[1, 2] = 1
+    """The codebook mode. At rank 1 both hold the same codewords, under other indices."""
+    subband_pmi: bool = True
+    """With several subbands, each gets its own i2."""
+
+    def fit(self, world: World) -> None:
+        if world.cell.ports == 2 and self.mode == 2:
+            raise InputError("mode: 2 ports have Type I mode 1 only; set cell.ports to 4 or more")
+
+    def build(self, layout: tuple[int, int], subbands: int) -> Codebook:
+        return nr.Type1(*layout, self.mode, self.subband_pmi)
+
+
+class Type2(Standard):
+    """The Release 15 Type II codebook (TS 38.214 clause 5.2.2.2.3)."""
+
+    beams: Literal[2, 3, 4] | None = None
+    """L. Left out: 4, or 2 on 4 ports."""
+    psk: Literal[4, 8] = 8
+    """Phases of a coefficient."""
+    subband_amplitude: bool = False
+    """Whether the strong coefficients get one more bit of amplitude in each subband."""
+
+    def fit(self, world: World) -> None:
+        if world.cell.ports == 2:
+            raise InputError("kind: 2 ports have Type I mode 1 only; set cell.ports to 4 or more")
+        if world.cell.ports == 4 and (self.beams or 2) > 2:
+            raise InputError(f"beams: is {self.beams}, but 4 ports allow only 2")
+
+    def build(self, layout: tuple[int, int], subbands: int) -> Codebook:
+        return nr.Type2(*layout, self.beams, self.psk, self.subband_amplitude)
+
+
+class EnhancedType2(Standard):
+    """The Release 16 enhanced Type II codebook (TS 38.214 clause 5.2.2.2.5)."""
+
+    combination: Combination = 4
+    """The parameter combination, which sets the beams, taps and coefficients."""
+
+    def fit(self, world: World) -> None:
+        cell, number = world.cell, self.combination
+        least_ports = {1: 4, 2: 4, 7: 32, 8: 32}.get(number, 8)
+        if cell.ports < least_ports or cell.subbands < 2:
+            raise InputError(
+                f"combination: {number} needs at least {least_ports} ports, and several subbands"
+            )
+        most = 66 if number == 6 else 132  # or i16 would not fit 63 bits
+        if cell.subbands > most:
+            raise InputError(
+                f"combination: {number} allows at most {most} subbands, not {cell.subbands}"
+            )
+
+    def build(self, layout: tuple[int, int], subbands: int) -> Codebook:
+        return nr.EnhancedType2(*layout, self.combination, subbands)
+
+
+def of_codebook(codebook: Codebook, context: Context) -> FeedbackScheme:
+    """The started scheme of a codebook that a plan built itself."""
+
+    class Given(Standard):
+        def build(self, layout: tuple[int, int], subbands: int) -> Codebook:
+            return codebook
+
+    scheme = Given()
+    scheme.start(context)
+    return scheme
+
+
+SCHEMES = OneOf(FeedbackScheme, {"type1": Type1, "type2": Type2, "etype2": EnhancedType2})
