@@ -12,7 +12,7 @@ import pytest
 import tomli_w
 
 import twin
-from tests.conftest import ROOT, SMALL, simulate_into
+from tests.conftest import ROOT, SMALL, TINY_OFFLINE, simulate_into
 from tests.test_folders import stamps
 from twin import InputError
 from twin.execution.runner import execute
@@ -257,3 +257,21 @@ twin.run({SMALL}, "out")
     )
     assert first.stdout.strip() == run.manifest.units[0].code and "restart Python" in first.stderr
     assert "the code of twin or the version of a library has changed" in second.stderr
+
+
+def test_an_offline_model_is_trained_again_when_a_file_that_its_simulator_reads_changes():
+    Path("mine.py").write_text(
+        "from tests.plug_ins import Rayleigh\n"
+        "class Own(Rayleigh):\n"
+        "    def respond(self, slots):\n"
+        "        with open('gain') as file:\n"
+        "            return super().respond(slots) * float(file.read())\n"
+    )
+    belief = TINY_OFFLINE["belief"] | {"simulator": {"channel": {"model": "mine:Own"}}}
+    own, losses = {"slots": 5, "policies": {"p": TINY_OFFLINE | {"belief": belief}}}, []
+    for out, gain in enumerate(["1", "1", "2"]):
+        Path("gain").write_text(gain)
+        run = simulate_into(str(out), own)
+        assert "gain" in run.manifest.units[0].reads
+        losses.append(run.training["loss"].item())
+    assert losses[0] == losses[1] != losses[2]

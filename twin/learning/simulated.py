@@ -13,6 +13,7 @@ from twin.files import by_content, digest
 from twin.learning.lineage import SAVED_PRINTS, Stretch, as_facts
 from twin.learning.store import Model, cached
 from twin.parts import Context, PolicyPart
+from twin.provenance.reads import read_so_far
 from twin.settings import merged
 from twin.streams import Streams, stream
 from twin.world.ues import Ues
@@ -74,7 +75,9 @@ class Simulated(PolicyPart):
 
         def with_lineage() -> Model:
             model = train()
-            return Model(model.networks, model.facts | as_facts(self._lineage(SAVED_PRINTS)))
+            facts = model.facts | as_facts(self._lineage(SAVED_PRINTS))
+            reads = {"reads": read_so_far()} if self.code_hash() else {}
+            return Model(model.networks, facts | reads)
 
         return cached(f"{name}-{key}", context.model_folders, with_lineage)
 

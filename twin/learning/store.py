@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from twin.errors import InputError
 from twin.files import replacing, writing
 from twin.learning.architecture import Weights
+from twin.provenance.reads import read_again
 
 FORMAT_VERSION = 1
 
@@ -82,9 +84,10 @@ def cached(name: str, folders: Sequence[Path], make: Callable[[], Model]) -> Mod
     with writing(path):
         lock = FileLock(path.with_name(f".{name}.lock")).acquire()
     with lock:
-        try:
-            return Model.load(path)
-        except InputError:
-            model = cached(name, folders[1:], make)
+        with suppress(InputError):
+            model = Model.load(path)
+            if "reads" not in model.facts or read_again(model.facts["reads"]):
+                return model
+        model = cached(name, folders[1:], make)
         model.save(path)
         return model
