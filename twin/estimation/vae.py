@@ -19,6 +19,7 @@ from twin.arrays import Complex, Real
 from twin.estimation.design import Design, Schooling
 from twin.learning.architecture import Weights
 from twin.learning.training import Adam, one_thread
+from twin.progress import progress
 from twin.streams import complex_normal
 
 _CHANNELS = 16  # of the convolutions
@@ -107,7 +108,7 @@ class MarkovVae:
         arrays = [array.requires_grad_() for array in self._arrays.values()]
         optimiser, losses = Adam(arrays), []
         with one_thread():
-            for step in range(schooling.steps):
+            for step in progress(range(schooling.steps), "training steps"):
                 # A track's common phase is arbitrary, so each use of it gets a new one.
                 turns = np.exp(2j * np.pi * rng.random((schooling.batch, 1, 1)))
                 batch = h[rng.integers(len(h), size=schooling.batch)] * turns

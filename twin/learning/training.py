@@ -13,6 +13,7 @@ from torch.nn.functional import batch_norm
 from torch.optim.adam import adam
 
 from twin.learning.architecture import NORM_EPSILON, Architecture, Examples, Layer, Recipe, Weights
+from twin.progress import progress
 
 _STATISTICS_EXAMPLES = 4096
 _MOST_RISE = 0.1  # of the loss, in which 1 is the worst mismatch
@@ -83,7 +84,7 @@ class _Stack:
         learned = [array for array in self._arrays.values() if array.requires_grad]
         optimiser, before = Adam(learned), copy.deepcopy(self)
         history = torch.zeros(recipe.epochs, 2, self._count, device=self._device)
-        for epoch in range(recipe.epochs):
+        for epoch in progress(range(recipe.epochs), "training epochs"):
             drops = sum(10 * epoch >= tenths * recipe.epochs for tenths in (3, 7))
             for batch in self._shuffled(data, steps, recipe.batch):
                 mismatch, kl = self._terms(batch, measure=False)
