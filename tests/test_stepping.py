@@ -160,3 +160,12 @@ def test_a_precoder_that_forgets_the_basis_is_told_so_or_is_right_anyway(ports):
     else:
         careful = Simulation(SMALL, {"precoder": MatchedFilter}, 1, {"cell.ports": ports})
         np.testing.assert_allclose(rates_of(simulation, forgetful), rates_of(careful), atol=1e-5)
+
+
+@pytest.mark.parametrize("policy", ["type1-wmmse", "type2-wmmse", {"precoder": "rzf"}])
+def test_another_policys_missing_model_does_not_stop_a_simulation(policy):
+    untrained = {"policies.later": {"precoder": "rzf", "scheduler": "unwritten:Agent"}}
+    expected = rates_of(Simulation(SMALL, policy))
+    np.testing.assert_array_equal(rates_of(Simulation(SMALL, policy, 1, untrained)), expected)
+    with pytest.raises(InputError, match="did you mean 'later'"):
+        Simulation(SMALL, "latter", 1, untrained)

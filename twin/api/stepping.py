@@ -7,11 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from twin.arrays import Mask
 from twin.errors import InputError, PartError, suggest
 from twin.learning.store import cache_folder
 from twin.parts import Context, Request
 from twin.scenario.loading import Document, Source
 from twin.scenario.policy import PARTS, Policy
+from twin.scenario.presets import PRESETS
 from twin.scenario.study import Study
 from twin.sim.downlink import Outcome
 from twin.sim.network import Network
@@ -41,6 +43,8 @@ class Simulation:
         if not isinstance(policy, str):
             changes, policy = changes | {f"policies.{_OWN_POLICY}": policy}, _OWN_POLICY
         document = Document.read(scenario, {**(overrides or {}), **changes})
+        if out is None:
+            document = _alone(document, policy)
         self._study, self._name = Study.of(document, [policy]), policy
         self._scenario = self._study.points[0].scenario
         self._out, self._overwrite, self._open = out, overwrite, ExitStack()
@@ -146,7 +150,21 @@ class Simulation:
     def _selection(self, chosen: Any) -> Request:
         if isinstance(chosen, Request):
             return chosen
-        mask, ues = np.asarray(chosen), self.context.ues
-        if mask.shape != (ues,) or not ((mask == 0) | (mask == 1)).all():
-            raise PartError(f"scheduler: must be a request, or a mask of {ues} truth values")
-        return Request(self.slot, mask.astype(bool), np.ones(ues), np.ones(ues))
+        ues = self.context.ues
+        return Request(self.slot, as_mask(chosen, ues), np.ones(ues), np.ones(ues))
+
+
+def as_mask(chosen: Any, ues: int) -> Mask:
+    """A caller's choice of UEs, checked."""
+    mask = np.asarray(chosen)
+    if mask.shape != (ues,) or not ((mask == 0) | (mask == 1)).all():
+        raise PartError(f"scheduler: must be a mask of {ues} truth values; found {chosen!r:.80}")
+    return mask.astype(bool)
+
+
+def _alone(document: Document, policy: str) -> Document:
+    """Without the other policies, whose models may be slow to check, or not yet trained."""
+    named = document.tables.get("policies")
+    if not isinstance(named, dict) or policy not in {*named, *PRESETS}:
+        return document  # the study says what is wrong
+    return document.changed({("policies", name): None for name in named if name != policy})
