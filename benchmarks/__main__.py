@@ -8,7 +8,17 @@ from pathlib import Path
 
 from benchmarks.measure import ONE_THREAD
 
-NAMES = ["solver", "runs", "channel", "codebooks", "sampling", "training", "commands", "peak"]
+NAMES = [
+    "solver",
+    "runs",
+    "stepping",
+    "channel",
+    "codebooks",
+    "sampling",
+    "training",
+    "commands",
+    "peak",
+]
 
 if __name__ == "__main__":
     os.environ.update(ONE_THREAD)

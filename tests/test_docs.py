@@ -7,10 +7,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import twin
-from tests.conftest import ROOT, cli
+from tests.conftest import ROOT, SMALL, cli
 from twin.logs.schema import DATASETS
 from twin.mac.settings import LINK_COLUMNS
 
@@ -25,7 +26,14 @@ def blocks(page):
 
 @pytest.mark.parametrize(
     ("page", "made"),
-    [("tutorial.md", "speeds.svg"), ("plugins.md", "data.npz"), ("logs.md", "results/small")],
+    [
+        ("tutorial.md", "speeds.svg"),
+        ("plugins.md", "results/object"),
+        ("logs.md", "results/small"),
+        ("stepping.md", "results/stepped"),
+        ("schemes.md", "results/schemes"),
+        ("datasets.md", "data.npz"),
+    ],
 )
 def test_a_pages_commands_and_code_run(page, made, tmp_path):
     names = {}
@@ -37,7 +45,7 @@ def test_a_pages_commands_and_code_run(page, made, tmp_path):
             for line in code.splitlines():
                 result = cli(*shlex.split(line)[1:])
                 assert result.returncode == 0, result.stderr
-        else:
+        elif language != "console":  # the examples' commands, which have their own tests
             exec(code, names)
     assert Path(made).exists()
 
@@ -52,6 +60,45 @@ def test_the_log_page_names_every_column():
         field.name for name, fields in DATASETS.items() if name != "beams" for field in fields
     ]
     assert [name for name in [*columns, *LINK_COLUMNS] if f"`{name}`" not in text] == []
+
+
+def test_the_data_set_page_names_every_array_and_pmi_field():
+    text = (ROOT / "docs/datasets.md").read_text("utf-8")
+    data = twin.dataset(SMALL, None, {"slots": 1, "cell.subbands": 2}, schemes=["etype2"])
+    names = [re.sub(r"e?type\d", "NAME", name) for name in data]
+    names += [field for array in data.values() for field in array.dtype.names or ()]
+    assert [name for name in names if f"`{name}`" not in text] == []
+
+
+@pytest.mark.parametrize(
+    ("layout", "subbands", "kind", "settings"),
+    [
+        ([4, 1], 1, "type1", {}),
+        ([4, 1], 3, "type1", {"mode": 2}),
+        ([4, 2], 3, "type1", {"mode": 2}),
+        ([2, 2], 3, "type1", {}),
+        ([2, 1], 1, "type2", {}),
+        ([4, 2], 3, "type2", {"psk": 4}),
+        ([4, 2], 3, "type2", {"subband_amplitude": True}),
+        ([2, 2], 3, "type2", {"subband_amplitude": True, "beams": 3}),
+        ([4, 1], 2, "etype2", {"combination": 1}),
+        ([4, 2], 13, "etype2", {"combination": 6}),
+        ([4, 4], 26, "etype2", {"combination": 8}),
+    ],
+)
+def test_the_data_set_pages_formulas_rebuild_the_vectors(layout, subbands, kind, settings):
+    page = {}
+    for _, code in blocks("datasets.md"):
+        if re.search("^def ", code, re.M):
+            assert "twin" not in code
+            exec(code, page)
+    cell = {"ports": 2 * layout[0] * layout[1], "port_layout": layout, "subbands": subbands}
+    world = {"slots": 2, "ues.count": 20, "cell": cell | {"snr_db": 0}}
+    data = twin.dataset(SMALL, None, world, schemes={"own": {"kind": kind} | settings})
+    stated = {key: settings[key] for key in settings.keys() - {"beams", "combination"}}
+    stated |= {"subbands": subbands} if kind == "etype2" else {}
+    rebuilt = [page[kind](pmi, *data["layout"], **stated) for pmi in data["own_pmi"]]
+    np.testing.assert_allclose(rebuilt, data["own"], atol=1e-5)
 
 
 def test_links_between_pages_lead_somewhere():

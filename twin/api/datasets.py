@@ -13,13 +13,13 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from twin import nr
 from twin.api.exporting import new_file, write_header
 from twin.arrays import Index
 from twin.errors import InputError
 from twin.feedback.dataset import Table, joined, reported_channels
 from twin.files import replacing
 from twin.learning.store import cache_folder
+from twin.nr.pilots import pilot_matrix, port_layout
 from twin.scenario.loading import Document, Source
 from twin.scenario.study import Study
 from twin.sim.parts import start_parts
@@ -35,6 +35,7 @@ _OWN_ARRAYS = {
     "order",
     "sequence",
     "pilots",
+    "layout",
     "noise_power",
 }
 _SUFFIXES = "_pmi", "_bits", "_cqi", "_snr"
@@ -104,10 +105,14 @@ def _reported(
             for table in reported_channels(world.world(), context, started, partial(stream, seed)):
                 yield {"seed": np.full(len(table["ue"]), seed)} | table
 
-    tables, pilots = blocks(), nr.pilot_matrix(world.cell)
+    tables = blocks()
     if (first := next(tables, None)) is None:
         raise InputError("events: no UE is present in any slot")
-    constants = {"pilots": pilots, "noise_power": np.array(world.cell.noise_power)}
+    constants = {
+        "pilots": pilot_matrix(world.cell),
+        "layout": np.array(port_layout(world.cell)),
+        "noise_power": np.array(world.cell.noise_power),
+    }
     return chain([first], tables), constants
 
 
