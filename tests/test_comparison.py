@@ -4,19 +4,12 @@ import json
 
 import numpy as np
 import pytest
-from scipy import signal, stats
+from scipy import stats
 
 import twin
 from tests.conftest import SMALL, TINY_OFFLINE, TINY_ONLINE, cli, simulate_into, trace
-from tests.synthetic import write_run
+from tests.synthetic import correlated, write_run
 from twin import InputError
-
-
-def correlated(rng, memory_slots, *shape):
-    """Unit noise whose correlation along the second axis is 1/e at `memory_slots`."""
-    keep, spare = np.exp(-1 / memory_slots), int(5 * memory_slots)
-    white = rng.standard_normal((shape[0], shape[1] + spare, *shape[2:]))
-    return signal.lfilter([np.sqrt(1 - keep**2)], [1, -keep], white, axis=1)[:, spare:]
 
 
 def test_the_summary_equals_plain_pandas(simulate):
@@ -57,31 +50,6 @@ def test_intervals_cover_a_known_difference_95_times_in_100(tmp_path, seeds, mem
         covered += ((rows["low"] < 0.3) & (rows["high"] > 0.3)).tolist()
     assert len(covered) == 400
     assert 0.92 <= np.mean(covered) <= 0.98
-
-
-def test_crossings_and_recoveries_are_found_where_they_were_put(tmp_path):
-    slot = np.arange(2000)[None, :, None]
-    flat = np.full(slot.shape, 10.0)
-    rates = {
-        "flat": flat,
-        "learner": flat + np.where(slot < 400, -2, 1),
-        "slow": flat + np.where(slot < 1500, -1, 0.5),
-        "worse": flat - 1 - 5 * (slot >= 1000),
-        "hurt": flat + 1 - 8 * ((slot >= 1000) & (slot < 1300)),
-    }
-    comparison = twin.compare(write_run(tmp_path / "r", rates, [(1000, "block")]), window_s=0.1)
-    crossings = comparison.crossings.set_index("policy")
-    assert crossings.loc["learner", ["overtakes_s", "repaid_s"]].tolist() == pytest.approx(
-        [4, 12], abs=0.05
-    )
-    assert crossings.loc["slow", ["overtakes_s", "repaid"]].tolist() == [
-        pytest.approx(15, abs=0.05),
-        "not repaid",
-    ]
-    assert crossings.loc["worse", "overtakes"] == "no crossing"
-    recoveries = comparison.recoveries.set_index("policy")
-    assert recoveries.loc[["flat", "worse"], "recovery"].tolist() == ["no drop", "not recovered"]
-    assert recoveries.loc["hurt", "recovery_s"] == pytest.approx(3, abs=0.06)
 
 
 def test_online_is_set_against_offline_with_its_training_cost(simulate):
@@ -139,7 +107,7 @@ def test_names_stay_text_in_every_output(tmp_path):
     assert {path.parent for path in tmp_path.rglob("*.safetensors")} == {run.path / "models"}
     printed = cli("compare", run.path, "--figures", "figures", "--figure-format", "svg")
     assert all(name in printed.stdout for name in names)
-    assert len(list(tmp_path.glob("figures/*.svg"))) == 7
+    assert len(list(tmp_path.glob("figures/*.svg"))) == 8
     for ending in "csv", "json", "tex":
         assert cli("compare", run.path, "--out", f"out.{ending}").returncode == 0
     cells = [

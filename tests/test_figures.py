@@ -4,15 +4,21 @@ import os
 import re
 import shutil
 import subprocess
+from itertools import combinations
 
 import numpy as np
 import pytest
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
+from scipy import stats
 
 import twin
 from tests.conftest import SMALL, TINY_ONLINE, simulate_into, trace
+from tests.synthetic import Learner, write_run
 from twin import figures
+from twin.analysis.learners import DECISIONS
+from twin.analysis.style import colours
+from twin.scenario.presets import PRESETS
 
 HOSTILE = "_</script><script>document.title='run'</script><img src=x> $a^$"
 # Runs after the page's own script: moves the slider, and leaves what it saw in the page.
@@ -42,10 +48,59 @@ def test_rate_over_time_draws_the_logged_rates_bands_swaps_and_events(comparison
     np.testing.assert_allclose(
         ax.lines[0].get_ydata(), slots.groupby("slot")["rate"].sum() / 3, rtol=1e-5
     )
-    assert [line.get_xdata().tolist() for line in ax.lines if line.get_marker() == "v"] == [
-        [0.125, 0.225]
-    ]
-    assert len(ax.collections) == 2 and [text.get_text() for text in ax.texts] == ["block"]
+    swaps = [line.get_xdata().tolist() for line in ax.lines if line.get_marker() == "v"]
+    assert swaps == [[0.125, 0.225]] * 3
+    assert len(ax.collections) == 2 and ax.texts[0].get_text() == "block"
+
+
+@pytest.mark.parametrize("draw", [figures.rate_over_time, figures.paired_gain])
+def test_a_smoothed_curve_states_its_window_and_never_falls_before_its_cause(draw):
+    falls = np.where(np.arange(400) < 200, 9.0, 5.0)[None, :, None]
+    run = write_run("r", {"base": 0 * falls, "falls": falls})
+    ax = draw(twin.compare(run, window_s=0.5), policies=["falls"])
+    time_s, rate = ax.lines[0].get_data()
+    assert time_s[rate < 9][0] == pytest.approx(2) and time_s[rate == 5][0] == pytest.approx(2.49)
+    assert "trailing mean over 0.5 s" in ax.get_xlabel()
+
+
+def test_paired_gain_has_the_band_of_the_differences_however_the_drops_differ():
+    drops, gains = np.array([5.0, 50, 20]), np.array([1.0, 1.2, 1.1])
+    rates = {"base": drops, "other": drops + 7, "better": drops + 7 + gains}
+    run = write_run("r", {k: np.tile(v[:, None, None], (1, 100, 1)) for k, v in rates.items()})
+    ax = figures.paired_gain(run, baseline="other", policies=["better"])
+    band = ax.collections[0].get_paths()[0].vertices[:, 1]
+    expected = stats.t.interval(0.95, 2, 1.1, stats.sem(gains))
+    assert (band.min(), band.max()) == pytest.approx(expected, abs=1e-4)
+    with pytest.raises(twin.InputError, match="did you mean 'other'"):
+        figures.paired_gain(run, baseline="othre")
+
+
+@pytest.mark.parametrize(("seeds", "rows"), [(1, 1), (5, 5), (16, 1)])
+def test_each_kind_of_decision_has_its_own_mark_at_its_time(seeds, rows):
+    decisions = [(10 * k, kind) for k, kind in enumerate(DECISIONS, 1)]
+    learners = {"on": Learner("online-cvae", [decisions] * seeds)}
+    ax = figures.rate_over_time(write_run("r", {"on": np.ones((seeds, 100, 1))}, learners=learners))
+    marks = [line for line in ax.lines if line.get_marker() != "None"]
+    looks = {(m.get_marker(), m.get_markerfacecolor(), *m.get_xdata()) for m in marks}
+    assert len({look[:2] for look in looks}) == len(DECISIONS)
+    assert sorted(time_s for *_, time_s in looks) == pytest.approx([s / 100 for s, _ in decisions])
+    assert len({mark.get_ydata()[0] for mark in marks}) == rows
+    assert len(ax.get_legend().texts) == 1 + (seeds > 1) + len(DECISIONS) + 1
+
+
+def test_the_labels_of_close_events_overprint_neither_each_other_nor_the_curves():
+    events = [(500, "phase-drift"), (505, "block"), (510, "environment"), (995, "antenna-failure")]
+    ax = figures.rate_over_time(write_run("r", {"p": np.arange(1e3)[None, :, None]}, events))
+    ax.figure.draw_without_rendering()
+    boxes = [each.get_window_extent() for each in (*ax.texts, ax.lines[0])]
+    assert len(ax.texts) == 4 and not any(a.overlaps(b) for a, b in combinations(boxes, 2))
+    assert max(box.x1 for box in boxes) <= ax.bbox.x1
+
+
+def test_each_preset_has_a_colour_of_its_own_whatever_else_ran():
+    together = colours([*PRESETS, "mine"])
+    assert len(set(together.values())) == len(together)
+    assert all(colours(["mine", name])[name] == together[name] for name in PRESETS)
 
 
 def test_cumulative_gain_ends_at_the_paired_difference(comparison):
@@ -71,9 +126,10 @@ def test_a_cdf_is_that_of_the_logged_column(comparison, draw, column):
 def test_a_policy_has_one_colour_in_every_figure(comparison):
     drawn = [figures.rate_over_time, figures.cumulative_gain, figures.rate_cdf, figures.angle_cdf]
     drawn += [figures.rate_against_bits, figures.training_curves, figures.sweep_curves]
-    colours = {to_hex(draw(comparison, policies=[HOSTILE]).lines[0].get_color()) for draw in drawn}
-    assert len(colours) == 1
-    assert colours != {to_hex(figures.rate_cdf(comparison).lines[0].get_color())}
+    drawn += [figures.paired_gain]
+    used = {to_hex(draw(comparison, policies=[HOSTILE]).lines[0].get_color()) for draw in drawn}
+    assert len(used) == 1
+    assert used != {to_hex(figures.rate_cdf(comparison).lines[0].get_color())}
 
 
 @pytest.mark.parametrize(
@@ -107,7 +163,7 @@ def test_the_report_works_offline_in_a_browser(comparison, tmp_path):
     page = twin.report(comparison.runs[0], tmp_path / "report.html")
     assert not re.search(r"""(src|href)=["'](?!data:)|https?://|@import""", page.read_text())
     dom = rendered(page, tmp_path)
-    assert 'data-probe="moved true images 8 broken 0"' in dom
+    assert 'data-probe="moved true images 9 broken 0"' in dom
     assert re.findall(r'<section id="(\w+)"', dom)[0] == "verdict"
     assert "<title>scenario: twin report</title>" in dom
     assert dom.count("<canvas") == 3 and ">0.04 s</output>" in dom

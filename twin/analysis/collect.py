@@ -12,7 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from twin.analysis.course import Course
 from twin.analysis.digest import Digest, add_link, digest_unit, read_columns
+from twin.analysis.learners import Learning, learning_of
 from twin.analysis.logged import Logged
 from twin.arrays import Real
 from twin.errors import InputError
@@ -32,6 +34,13 @@ class Result:
     def training(self) -> list[dict[str, Any]]:
         return self.rows("training")
 
+    @cached_property
+    def learning(self) -> Learning | None:
+        ues = self.run.manifest.points[self.record.point].ues
+        return learning_of(
+            self.record.belief, self.training, self.rows("events"), self.parts["slots"], ues
+        )
+
     def shares_code_with(self, other: "Result") -> bool:
         """Whether the same twin made both, and no file that both read was changed in between."""
         mine, theirs = (
@@ -46,7 +55,7 @@ class Result:
         return [row for path in self.parts[dataset] for row in read_columns(path, None).to_pylist()]
 
 
-@dataclass
+@dataclass(eq=False)
 class Series:
     """One policy in one world, by seed."""
 
@@ -58,6 +67,10 @@ class Series:
         """(seed, slot): the cell's goodput over a coded link, and else its Shannon sum rate."""
         digests = [self.results[seed].digest for seed in seeds or self.results]
         return np.stack([d.sum_rate if d.goodput is None else d.goodput for d in digests])
+
+    def learning(self, seeds: Sequence[int] | None = None) -> list[Learning]:
+        """Of each seed; empty if the policy does not learn."""
+        return [unit for seed in seeds or self.results if (unit := self.results[seed].learning)]
 
     def takes(self, result: Result) -> bool:
         """Whether a unit is known to be another seed of this very policy."""
@@ -101,6 +114,23 @@ class Group:
     def slot_s(self) -> float:
         return self.point.slot_ms / 1000
 
+    @cached_property
+    def events(self) -> dict[int, str]:
+        """The kinds of the scripted events at each slot that has any, in order of time."""
+        kinds: dict[int, dict[str, None]] = {}
+        for slot, kind in self.point.events:
+            kinds.setdefault(slot, {})[kind] = None
+        return {slot: ", ".join(kinds[slot]) for slot in sorted(kinds) if slot < self.point.slots}
+
+    def course(self, by_seed: Real) -> Course:
+        """Seeds on a trace share its channel, and so count as one drop."""
+        return Course(by_seed.mean(axis=0)[None] if self.point.one_drop else by_seed)
+
+    def lead(self, series: Series, other: Series) -> Course:
+        """One policy's rate less another's, seed by seed."""
+        seeds = series.shared_seeds(other)
+        return self.course(series.sum_rates(seeds) - other.sum_rates(seeds))
+
 
 def collect(runs: Sequence[Logged]) -> list[Group]:
     """Read the runs once. A policy whose settings, code or data differ gets its run's name too."""
@@ -112,7 +142,7 @@ def collect(runs: Sequence[Logged]) -> list[Group]:
         run_name = run.path.name if names[run.path.name] == 1 else str(run.path)
         parts = {
             dataset: run.folder.parts(dataset)
-            for dataset in ("slots", "training", "beams", "packets")
+            for dataset in ("slots", "training", "events", "beams", "packets")
         }
         for record in run.manifest.units:
             if not record.finished:

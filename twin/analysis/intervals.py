@@ -8,7 +8,9 @@ from scipy.special import stdtrit
 from twin.arrays import Real
 from twin.streams import stream
 
-_BLOCKS = 8
+BLOCKS = 8
+OVERLAP_WORTH = 1.5
+"""The degrees of freedom that a block is worth, when blocks may overlap."""
 _RESAMPLES = 400
 
 
@@ -25,7 +27,7 @@ def resampling_weights(stretches: int) -> Real:
     Row 0 is the run itself. A block is an eighth of the run, because a moving UE's rate stays
     correlated for tens of metres, far longer than its fading suggests.
     """
-    length = max(stretches // _BLOCKS, 1)
+    length = max(stretches // BLOCKS, 1)
     starts = stream("bootstrap").integers(stretches, size=(_RESAMPLES, -(-stretches // length), 1))
     drawn = (starts + np.arange(length)).reshape(_RESAMPLES, -1)[:, :stretches] % stretches
     counts = [np.bincount(row, minlength=stretches) for row in drawn]
@@ -35,8 +37,8 @@ def resampling_weights(stretches: int) -> Real:
 def over_blocks(values: Real, stretches: int) -> float:
     """The half-width for a statistic, from its value on each row of `resampling_weights`."""
     resampled = values[1:][np.isfinite(values[1:])]
-    if stretches < _BLOCKS or len(resampled) < 2:
+    if stretches < BLOCKS or len(resampled) < 2:
         return np.nan
-    # So few blocks understate the variance and leave it uncertain; overlapping ones are worth 1.5.
-    spread = resampled.std() * (_BLOCKS / (_BLOCKS - 1)) ** 0.5
-    return float(stdtrit(1.5 * (_BLOCKS - 1), 0.975) * spread)
+    # So few blocks understate the variance and leave it uncertain.
+    spread = resampled.std() * (BLOCKS / (BLOCKS - 1)) ** 0.5
+    return float(stdtrit(OVERLAP_WORTH * (BLOCKS - 1), 0.975) * spread)

@@ -46,7 +46,7 @@ class Logged:
 
     @cached_property
     def events(self) -> pd.DataFrame:
-        """A row for each scripted event, training job and swap."""
+        """A row for each scripted event, and for each decision of a learner."""
         return self._read("events")
 
     @cached_property

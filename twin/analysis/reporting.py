@@ -23,7 +23,10 @@ _REPLAY_UES = 40
 _REPLAY_POLICIES = 12
 _CAPTIONS = {
     "sweep": "The cell's rate against a swept key, with 95% intervals.",
-    "rate-over-time": "The cell's smoothed rate. Bands, if any, are 95% intervals over seeds.",
+    "rate-over-time": "The cell's rate. Bands, if any, are 95% intervals over seeds, and so mostly "
+    "show how the drops differ. Beneath are the learners' decisions.",
+    "paired-gain": "Each policy's rate less the baseline's on the same channel. Bands are 95% "
+    "intervals of that difference, at each time by itself.",
     "cumulative-gain": "What each policy has delivered beyond the baseline so far.",
     "rate-cdf": "A UE's rate in a slot, unscheduled slots included.",
     "angle-cdf": "The angle between the true channel and the belief; smaller is better.",
@@ -65,7 +68,7 @@ def report(
         manifest=opened.manifest,
         scenario=opened.folder.scenario_text(),
         verdict=verdict(comparison),
-        notes=comparison.notes,
+        notes=[note for note in comparison.notes if note not in comparison.caveats],
         tables=tables.shown(comparison),
         figures=figures,
         point=group.label,

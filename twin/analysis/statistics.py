@@ -2,19 +2,18 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from twin.analysis import intervals, timing
+from twin.analysis import intervals, learners, stories
 from twin.analysis.collect import Group, Result, Series, collect
 from twin.analysis.logged import Logged
 from twin.analysis.metrics import LINK_METRICS, METRICS
+from twin.analysis.stories import Row
 from twin.arrays import Real
 from twin.errors import InputError, suggest
 
-Row = dict[str, Any]
 _USUAL_BASELINE = "type1-wmmse"
 _WINDOWS_IN_A_RUN = 20
 
@@ -75,19 +74,26 @@ class Statistics:
     @cached_property
     def crossings(self) -> pd.DataFrame:
         """Each policy against the baseline, and each online learner against each offline one."""
-        return self._table(
-            self._crossing_rows, ["against", "overtakes_s", "overtakes", "repaid_s", "repaid"]
-        )
+        return self._table(self._crossing_rows, stories.CROSSING_COLUMNS)
 
     @cached_property
     def recoveries(self) -> pd.DataFrame:
         """A row for each policy and each slot with scripted events."""
-        return self._table(self._recovery_rows, ["event", "time_s", "recovery_s", "recovery"])
+        return self._table(self._recovery_rows, stories.RECOVERY_COLUMNS)
+
+    @cached_property
+    def caveats(self) -> list[str]:
+        """A sentence for each learner that never trained or deployed, or used its fallback."""
+        units: dict[str, list[learners.Learning]] = {name: [] for name in self.policies}
+        for series in (each for group in self.groups for each in group.series.values()):
+            units[series.name] += series.learning()
+        of = "seeds" if len(self.groups) == 1 else "units"
+        return [text for name in units if (text := learners.caveat(name, units[name], of))]
 
     @cached_property
     def notes(self) -> list[str]:
         """What a reader must know to interpret the tables."""
-        notes = []
+        notes = list(self.caveats)
         for run in self.runs:
             if missing := sum(not unit.finished for unit in run.manifest.units):
                 notes.append(
@@ -180,7 +186,8 @@ class Statistics:
             reports = sum(result.digest.cqi_reports for result in results)
             saturated = sum(result.digest.cqi_saturated for result in results)
             costs = pd.DataFrame([_training_cost(result, group) for result in results]).mean()
-            yield row | {"cqi_saturated": saturated / reports if reports else np.nan, **costs} | how
+            row |= {"cqi_saturated": saturated / reports if reports else np.nan, **costs}
+            yield row | how | learners.summarise(series.learning())
 
     def _pairs(
         self, group: Group, rivals: Callable[[Series], list[str]]
@@ -213,59 +220,19 @@ class Statistics:
                 )
 
     def _crossing_rows(self, group: Group) -> Iterator[Row]:
-        offline = [name for name, series in group.series.items() if _trains(series, online=False)]
-        window = self.window_slots(group)
+        learning = {name: series.learning() for name, series in group.series.items()}
+        online = {name for name, units in learning.items() if any(u.online for u in units)}
+        offline = [name for name, units in learning.items() if units and name not in online]
 
         def rivals(series: Series) -> list[str]:
-            return [self.baseline, *(offline if _trains(series, online=True) else [])]
+            return [self.baseline, *(offline if series.name in online else [])]
 
         for series, other in self._pairs(group, rivals):
-            seeds = series.shared_seeds(other)
-            lead = (series.sum_rates(seeds) - other.sum_rates(seeds)).mean(axis=0, dtype=float)
-            row: Row = {"policy": series.name, "against": other.name}
-            for name, curve, hold in (
-                ("overtakes", timing.moving_mean(lead, window), window),
-                ("repaid", lead.cumsum(), 1),
-            ):
-                slot = timing.ahead_from(curve, hold)
-                row |= _timed(
-                    name,
-                    slot,
-                    group,
-                    "from the start",
-                    "no crossing" if name == "overtakes" else "not repaid",
-                )
-            yield row
+            yield stories.crossing_row(group, series, other, self.window_slots(group))
 
     def _recovery_rows(self, group: Group) -> Iterator[Row]:
-        slots = sorted({slot for slot, _ in group.point.events if slot > 0})
-        for series in group.series.values() if slots else ():
-            rate = series.sum_rates().mean(axis=0, dtype=float)
-            for slot, end in zip(slots, [*slots[1:], len(rate)], strict=True):
-                kinds = dict.fromkeys(kind for at, kind in group.point.events if at == slot)
-                taken = timing.recovery_slots(rate, slot, end, self.window_slots(group))
-                event = {
-                    "policy": series.name,
-                    "event": ", ".join(kinds),
-                    "time_s": slot * group.slot_s,
-                }
-                yield event | _timed("recovery", taken, group, "no drop", "not recovered")
-
-
-def _timed(name: str, slot: int | None, group: Group, at_once: str, never: str) -> Row:
-    seconds = np.nan if slot is None else slot * group.slot_s
-    return {
-        f"{name}_s": seconds,
-        name: never if slot is None else f"{seconds:.4g} s" if slot else at_once,
-    }
-
-
-def _trains(series: Series, online: bool) -> bool:
-    """Whether a policy trains during the run or, if not `online`, only before it."""
-    during = [
-        row["slot"] is not None for result in series.results.values() for row in result.training
-    ]
-    return any(during) if online else bool(during) and not any(during)
+        for series in group.series.values() if group.events else ():
+            yield from stories.recovery_rows(group, series, self.window_slots(group))
 
 
 def _training_cost(result: Result, group: Group) -> Row:

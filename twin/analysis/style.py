@@ -16,6 +16,12 @@ FORMATS = ["png", "svg", "pdf"]
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart, and then Tol's.
 _PRESET_COLOURS = {
+    "paper-offline": "#9999DD",
+    "paper-online": "#EE9988",
+    "mixture": "#774411",
+    "tracked": "#117733",
+    "finetuned-cvae": "#AA1166",
+    "tracked-type1": "#999933",
     "oracle": "#555555",
     "type1-ezf": "#CC79A7",
     "type1-wmmse": "#E69F00",
@@ -25,7 +31,7 @@ _PRESET_COLOURS = {
     "online-cvae": "#D55E00",
     "adaptive": "#332288",
 }
-_MORE_COLOURS = ["#999933", "#882255", "#44AA99", "#AA4499", "#117733", "#661100"]
+_MORE_COLOURS = ["#44AA99", "#AA4499", "#661100"]
 
 
 def colours(policies: Sequence[str]) -> dict[str, str]:
@@ -41,9 +47,11 @@ def literal(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
-def axes(ax: Axes | None, x_label: str, y_label: str, title: str = "") -> Axes:
+def axes(
+    ax: Axes | None, x_label: str, y_label: str, title: str = "", height_in: float = 3.6
+) -> Axes:
     """Labelled axes: the caller's, or those of a new figure that needs no display."""
-    ax = ax or Figure(figsize=(7, 3.6), layout="constrained").subplots()
+    ax = ax or Figure(figsize=(7, height_in), layout="constrained").subplots()
     ax.set(xlabel=literal(x_label), ylabel=literal(y_label))
     if title:
         ax.set_title(literal(title), fontsize="medium", loc="left")

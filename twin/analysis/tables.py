@@ -94,6 +94,22 @@ def _costs(comparison: Statistics) -> Shown:
     )
 
 
+def _learners(comparison: Statistics) -> Shown:
+    keys = _keys(comparison.summary)
+    rows = [
+        [
+            *_labels(row, keys),
+            row["learning"] or "deployed",
+            number(row["swaps"], 1),
+            number(100 * row["fallback_share"], 1),
+            number(100 * row["second_half_fallback_share"], 1),
+        ]
+        for row in comparison.summary.dropna(subset="swaps").to_dict("records")
+    ]
+    headings = ["models", "Swaps", "Fallback (% of slots)", "Fallback (% of second half)"]
+    return Shown("summary", "Learners", keys + headings, rows, len(keys) + 1)
+
+
 def _differences(comparison: Statistics) -> Shown:
     frame, names = comparison.differences, ["sum_rate", "p5_ue_rate", "median_angle_deg"]
     if comparison.coded:
@@ -120,21 +136,26 @@ def _differences(comparison: Statistics) -> Shown:
 
 
 def _words(name: str, title: str, frame: pd.DataFrame, columns: dict[str, str]) -> Shown:
-    keys = _keys(frame)
+    keys, columns = _keys(frame), columns | {"window_s": "Trailing window (s)"}
     rows = [_labels(row, keys + list(columns)) for row in frame.round(6).to_dict("records")]
     return Shown(name, title, keys + list(columns.values()), rows, len(keys) + 1)
 
 
 def shown(comparison: Statistics) -> list[Shown]:
     """Every table that has rows."""
-    crossings = {"against": "against", "overtakes": "Overtakes", "repaid": "Early loss repaid"}
-    recoveries = {"event": "event", "time_s": "At (s)", "recovery": "Recovery"}
+    crossings = {
+        "against": "against",
+        "overtakes": "Overtakes (95% interval)",
+        "repaid": "Early loss repaid (95% interval)",
+    }
+    recoveries = {"event": "event", "time_s": "At (s)", "recovery": "Recovery (95% interval)"}
     tables = [
         *headline(comparison),
         measures(
             comparison, "Fairness and accuracy", [n for n in CELL_METRICS if n not in HEADLINE]
         ),
         _costs(comparison),
+        _learners(comparison),
         _differences(comparison),
         _words("crossings", "Crossings", comparison.crossings, crossings),
         _words("recoveries", "Recovery after scripted events", comparison.recoveries, recoveries),

@@ -6,31 +6,44 @@ from itertools import takewhile
 import numpy as np
 import pandas as pd
 
+from twin.analysis import stories, timing
 from twin.analysis.collect import Group
 from twin.analysis.comparison import Comparison
 from twin.analysis.metrics import METRICS, PACKET_METRICS, Metric
-from twin.analysis.statistics import Row
+from twin.analysis.stories import Row
 
 _MOST_WORLDS = 6
 # A policy can speed up most users by abandoning the slowest. To win, its unfinished share must be
 # within this of the least, which allows for the few packets that any run's end cuts short.
 _UNFINISHED_MARGIN = 0.05
 _AMONG = " of the policies that finish the most packets"
+_LEADS = {
+    timing.NO_CROSSING.words: "does not overtake {against} for good",
+    timing.WITHIN_NOISE.words: "has no lasting lead over {against} that noise does not explain",
+    timing.FROM_THE_START.words: "leads {against} from the start",
+}
+_REPAYMENTS = {
+    timing.NOT_REPAID.words: "ends with less delivered",
+    timing.WITHIN_NOISE.words: "noise explains the difference in what they deliver",
+    timing.NO_CLEAR_LOSS.words: "has no early loss that noise does not explain",
+    timing.FROM_THE_START.words: "has no early loss",
+}
 
 
 def verdict(comparison: Comparison) -> list[str]:
     """The most important sentence first. An oracle is a bound, and never the winner."""
     groups = comparison.groups
     if len(groups) == 1:
-        return _one_world(comparison, groups[0])
+        return _one_world(comparison, groups[0]) + comparison.caveats
     wins = Counter(_best(comparison, group)["policy"] for group in groups)
     name, count = wins.most_common(1)[0]
     among = _AMONG if any(_passed_over(comparison, group) for group in groups) else ""
     what = _deciding(comparison)[1].label.lower()
     lines = [f"{name} has the highest {what}{among} at {count} of {len(groups)} points."]
-    return lines + [
+    lines += [
         f"At {g.label}: {' '.join(_one_world(comparison, g)[:2])}" for g in groups[:_MOST_WORLDS]
     ]
+    return lines + comparison.caveats
 
 
 def _rows(frame: pd.DataFrame, group: Group) -> list[Row]:
@@ -92,7 +105,7 @@ def _one_world(comparison: Comparison, group: Group) -> list[str]:
     lines += [
         _crossing(row)
         for row in _rows(comparison.crossings, group)
-        if row["against"] != comparison.baseline
+        if row["against"] != comparison.baseline and row["overtakes"] != stories.NO_MODEL.words
     ]
     return lines + [
         f"With the true channel, {row['policy']} reaches {row[name]:.2f} {unit}."
@@ -110,16 +123,13 @@ def _packets(row: Row) -> str:
 
 
 def _crossing(row: Row) -> str:
-    if np.isnan(row["overtakes_s"]):
-        lead = f"{row['policy']} does not overtake {row['against']} for good"
+    if stories.AHEAD_BEFORE in row["overtakes"]:
+        lead = "leads {against} even before its first model serves at {overtakes_s:.4g} s"
     else:
-        since = f"from {row['overtakes']}" if row["overtakes_s"] else row["overtakes"]
-        lead = f"{row['policy']} leads {row['against']} {since}"
-    if np.isnan(row["repaid_s"]):
-        return f"{lead}, and ends with less delivered."
-    if row["repaid_s"]:
-        return f"{lead}, and has repaid its early loss by {row['repaid']}."
-    return f"{lead}, and has no early loss."
+        timed = "leads {against} from {overtakes} in a trailing mean over {window_s:.4g} s"
+        lead = _LEADS.get(row["overtakes"], timed)
+    repaid = _REPAYMENTS.get(row["repaid"], "has repaid its early loss by {repaid}")
+    return f"{{policy}} {lead}, and {repaid}.".format_map(row)
 
 
 def _against_baseline(row: Row, unit: str) -> str:
