@@ -88,7 +88,7 @@ def paired_gain(
     """
     view = View(source, point, policies, baseline)
     window, unit = view.comparison.window_slots(view.group), METRICS[view.group.measure].unit
-    plot = _Plot(view, ax, f"Gain over {view.baseline[:30]} ({unit})", window, view.rivals)
+    plot = _Plot(view, ax, f"Gain over {view.baseline[:30]}\n({unit})", window, view.rivals)
     for series, lead in view.leads():
         plot.curve(series, window_means(lead.mean, window), lead.band(window), 0.8)
     plot.zero()
