@@ -253,7 +253,7 @@ def test_a_billion_values_from_python_are_refused_before_they_are_listed():
 def test_kernels_are_cached_outside_the_install_until_a_file_that_they_use_changes(tmp_path):
     shutil.copytree(ROOT / "twin", "twin", ignore=shutil.ignore_patterns("__pycache__"))
     code = (
-        "import numpy; from twin.precoding import kernel as k\n"
+        "import numpy; from twin.kernels import wmmse as k\n"
         "k._weigh(k.zeros(8, 16), k.zeros(1, 32), numpy.ones(1), k.zeros(8, 32))\n"
         "print(len(k._weigh.stats.cache_hits))"
     )
@@ -263,6 +263,6 @@ def test_kernels_are_cached_outside_the_install_until_a_file_that_they_use_chang
         return int(subprocess.check_output([sys.executable, "-B", "-c", code], env=own))
 
     assert (hits(), hits()) == (0, 1) and not list(Path("twin").rglob("__pycache__"))
-    with Path("twin/precoding/triangular.py").open("a") as file:
+    with Path("twin/kernels/triangular.py").open("a") as file:
         file.write("# edited\n")
     assert hits() == 0

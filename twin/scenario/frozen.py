@@ -94,9 +94,14 @@ def _values(tables: dict[str, Any]) -> dict[Key, Any]:
 
 def _derived(tables: dict[str, Any]) -> dict[Key, Any]:
     try:
-        return _values(_fitted(tables).document())
+        scenario = _fitted(tables)
     except InputError:
         return {}
+    beams = 2 if scenario.cell.ports == 4 else 4  # which a plan now leaves to its codebook
+    usual: dict[Key, Any] = {
+        ("policies", name, "plan", "type2_beams"): beams for name in scenario.policies
+    }
+    return usual | _values(scenario.document())
 
 
 def _without(tables: dict[str, Any], keys: list[Key]) -> dict[str, Any]:
