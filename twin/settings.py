@@ -4,12 +4,14 @@ import re
 import reprlib
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, Literal, Self, get_args, get_origin
+from types import UnionType
+from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from twin.errors import InputError, suggest
+from twin.provenance.live import LIVE_TEXT, Live
 
 FILLED_IN = "filled_in"
 """In any table of a written-out scenario, the key that lists what twin filled in."""
@@ -59,7 +61,7 @@ class Settings(BaseModel):
                 value = _in_slots(key, value)
             if name is None:
                 raise KeyProblem(key, f"unknown key; {suggest(str(key), cls.model_fields)}")
-            value = _plain(value, cls.model_fields[name].annotation)
+            value = _plain(_with_objects(value, name), cls.model_fields[name].annotation)
             if name in matched and matched[name] != value:
                 first = next(k for k in table if meaning(str(k).lower()) == meaning(name.lower()))
                 raise KeyProblem(
@@ -128,12 +130,44 @@ def _choices(annotation: Any) -> dict[str, str]:
     return {k: v for inner in get_args(annotation) for k, v in _choices(inner).items()}
 
 
-def _plain(value: Any, annotation: Any) -> Any:
-    """A value as TOML would give it, and spelt as the choice that it stands for."""
-    if isinstance(value, np.generic | np.ndarray):
+def _with_objects(value: Any, key: str) -> Any:
+    """A value with its live objects in the place of their texts."""
+    if isinstance(value, Live):
+        return value.value
+    if isinstance(value, str) and (match := LIVE_TEXT.fullmatch(value)):
+        raise KeyProblem(
+            key,
+            f"was a Python object ({match[1]}), which a file cannot hold; run this from Python, "
+            "with the object as an override of this key",
+        )
+    if type(value) is dict:
+        return {step: _with_objects(item, f"{key}.{step}") for step, item in value.items()}
+    return [_with_objects(item, key) for item in value] if type(value) is list else value
+
+
+def _takes(annotation: Any, value: Any, depth: int = 0) -> bool:
+    """Whether an annotation allows this object, within `depth` lists."""
+    annotation = getattr(annotation, "__value__", annotation)  # of an alias, such as NDArray
+    kind, inner = get_origin(annotation) or annotation, get_args(annotation)
+    if kind in (Any, object) or (depth and annotation is list):
+        return True
+    if kind in (Union, UnionType, Annotated):
+        return any(_takes(each, value, depth) for each in inner)
+    if depth:
+        return any(_takes(each, value, depth - 1) for each in inner)
+    return isinstance(kind, type) and isinstance(value, kind)
+
+
+def _plain(value: Any, annotation: Any, depth: int = 0) -> Any:
+    """A value as TOML would give it, and spelt as the choice that it stands for.
+
+    An array or a tensor stays one where the annotation allows it.
+    """
+    is_array = hasattr(value, "tolist")
+    if isinstance(value, np.generic) or (is_array and not _takes(annotation, value, depth)):
         value = value.tolist()
-    if isinstance(value, list | tuple):
-        return [_plain(item, annotation) for item in value]
+    if type(value) in (list, tuple):
+        return [_plain(item, annotation, depth + 1) for item in value]
     if isinstance(value, Path):
         return str(value)
     return (

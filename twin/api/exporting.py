@@ -13,6 +13,7 @@ from twin.channel.traces.sidecar import Sidecar, is_sidecar
 from twin.channel.world import Playback
 from twin.errors import InputError
 from twin.files import check_room, replacing, user_path
+from twin.progress import progress_by
 from twin.scenario.loading import Document, Source
 from twin.scenario.study import world_of
 from twin.streams import stream
@@ -48,7 +49,8 @@ def export_channel(
     check_room(path, 8 * math.prod(sidecar.shape))
     with replacing(beside) as notes, replacing(path) as draft, draft.open("wb") as file:
         write_header(file, np.dtype(np.complex64), tuple(sidecar.shape))
-        for block in Playback(world, partial(stream, seed)).blocks():
+        blocks = Playback(world, partial(stream, seed)).blocks()
+        for block in progress_by(blocks, "Writing slots", world.slots, lambda b: len(b.slots)):
             file.write(block.channel.conj().data)
             parts = block.channel.view(np.float32).reshape(*block.present.shape, -1)
             powers += np.vecdot(parts, parts).sum(axis=0, dtype=float)

@@ -13,7 +13,6 @@ from twin.scenario.study import Study
 if TYPE_CHECKING:
     from twin.analysis.comparison import Comparison
     from twin.analysis.run import Run
-    from twin.execution.runner import Progress
 
 
 def check(scenario: Source, overrides: Mapping[str, Any] | None = None) -> Study:
@@ -83,7 +82,6 @@ def carry_out(
     overwrite: bool,
     update: bool,
     cluster: str | None = None,
-    progress: "Progress | None" = None,
 ) -> tuple["Run", "Comparison | None"]:
     """Run a checked study, and draw its figure if any unit finished."""
     from twin.execution.runner import execute
@@ -92,7 +90,7 @@ def carry_out(
     if jobs is not None and jobs < 1:
         raise InputError(f"jobs: must be at least 1, not {jobs}")
     folder = RunFolder(Path("results") / study.document.name if out is None else out)
-    manifest = execute(study, folder, jobs, overwrite, update, cluster, progress)
+    manifest = execute(study, folder, jobs, overwrite, update, cluster)
 
     from twin.analysis import Run, compare, figures
 

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from twin.cli.showing import showing_progress
 from twin.errors import InputError, PartError, suggest
 
 app = typer.Typer(
@@ -179,7 +180,8 @@ def channel(
     """Write a scenario's channel (y = H x), with a sidecar of its settings."""
     from twin.api.exporting import export_channel
 
-    path = export_channel(scenario, out, _overrides(sets), overwrite=overwrite)
+    with showing_progress():
+        path = export_channel(scenario, out, _overrides(sets), overwrite=overwrite)
     print(f"Wrote {path} and {path.with_suffix('.json')}")
 
 
@@ -202,7 +204,8 @@ def dataset(
     from twin.api.datasets import default_name, export_dataset
 
     named = _overrides([s if "=" in s else f"{default_name(s)}={s}" for s in schemes or []])
-    rows = export_dataset(scenario, out, _overrides(sets), schemes=named, overwrite=overwrite)
+    with showing_progress():
+        rows = export_dataset(scenario, out, _overrides(sets), schemes=named, overwrite=overwrite)
     print(f"Wrote {rows} rows to {out}")
 
 
@@ -325,7 +328,11 @@ def beamforming(
     """Li et al.: offline and online CVAEs for robust beamforming."""
     from twin.reproduce import commands
 
-    print(commands.beamforming(out, quick, seeds, trace, _overrides(sets), jobs, device, overwrite))
+    with showing_progress():
+        text = commands.beamforming(
+            out, quick, seeds, trace, _overrides(sets), jobs, device, overwrite
+        )
+    print(text)
 
 
 @reproduce.command()
@@ -342,7 +349,9 @@ def estimation(
     """Böck et al.: the k-MemoryMarkovVAE channel estimator."""
     from twin.reproduce import commands
 
-    print(commands.estimation(out, quick, full, jobs, device, overwrite))
+    with showing_progress():
+        text = commands.estimation(out, quick, full, jobs, device, overwrite)
+    print(text)
 
 
 @app.command()

@@ -1,12 +1,10 @@
-"""Running a study in a terminal: a progress bar, then the closing table."""
+"""Running a study in a terminal: its progress, then the closing table."""
 
 import sys
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
-
 from twin.api.running import carry_out, failures
+from twin.cli.showing import showing_progress
 from twin.errors import WriteError
 from twin.scenario.study import Study
 
@@ -19,22 +17,9 @@ def run_and_show(
     update: bool,
     cluster: str | None = None,
 ) -> None:
-    columns = (
-        "Simulating",
-        BarColumn(),
-        TaskProgressColumn(),
-        "{task.completed:,}/{task.total:,} slots",
-        TimeElapsedColumn(),
-    )
-    bar = Progress(*columns, console=Console(stderr=True))
-    task = bar.add_task("", total=1)
-
-    def advance(done: int, total: int) -> None:
-        bar.update(task, completed=done, total=total)
-        bar.start()
-
     try:
-        opened, comparison = carry_out(study, out, jobs, overwrite, update, cluster, advance)
+        with showing_progress():
+            opened, comparison = carry_out(study, out, jobs, overwrite, update, cluster)
     except KeyboardInterrupt:
         print("Interrupted. The same command resumes the run.", file=sys.stderr)
         raise
@@ -42,9 +27,6 @@ def run_and_show(
         raise WriteError(
             f"{error}. Finished units are kept, and the same command resumes"
         ) from None
-    finally:
-        if bar.live.is_started:
-            bar.stop()
     if comparison:
         from twin.analysis import tables
 

@@ -1,7 +1,7 @@
 """A folder's scenario: keeping it true to the units, and saying how another differs from it."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,9 @@ from twin.logs.manifest import Manifest, PointRecord, UnitRecord
 from twin.provenance.own import own_code_hash
 from twin.provenance.plug_ins import identity
 from twin.provenance.reads import changed_files
+from twin.scenario.keys import dotted, leaves, parse_key
 from twin.scenario.study import Study
+from twin.scenario.templates import written
 from twin.scenario.units import Unit
 from twin.settings import FILLED_IN
 
@@ -40,12 +42,14 @@ def with_earlier_values(study: Study, before: Tables, old: Manifest) -> Study:
     earlier = _values_held(before.get("sweep", {}), old, [u for u in old.units if u.finished])
     sweep = dict(study.sweep)
     for key in sweep.keys() & earlier.keys():
-        if any(value not in sweep[key] for value in earlier[key]):
-            sweep[key] = earlier[key] + [value for value in sweep[key] if value not in earlier[key]]
-    if sweep != study.sweep:
+        own, texts = sweep[key], written(sweep[key], parse_key(key))
+        if any(value not in texts for value in earlier[key]):
+            every = earlier[key] + [text for text in texts if text not in earlier[key]]
+            sweep[key] = [own[texts.index(text)] if text in texts else text for text in every]
+    if any(sweep[key] is not study.sweep[key] for key in sweep):
         with suppress(InputError):  # an earlier value no longer fits, so its units are stranded
             document = study.document.changed({("sweep",): sweep | {"seeds": study.seeds}})
-            return Study.of(document, study.chosen, swept=True)
+            return Study.of(document, study.chosen, swept=True, quiet=True)
     return study
 
 
@@ -63,19 +67,14 @@ def described(tables: Tables, manifest: Manifest, before: Tables, kept: Collecti
     return tables | ({"sweep": sweep} if sweep else {})
 
 
-def _leaves(table: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    if isinstance(table, list) and table and isinstance(table[0], dict):
-        table = dict(enumerate(table))
-    if not isinstance(table, dict):
-        yield prefix[:-1], table
-        return
-    for key, value in table.items():
-        yield from _leaves(value, f"{prefix}{key}.")
+def _settings(tables: Tables) -> dict[str, Any]:
+    """Each value by its dotted key, without the marks of what was filled in."""
+    return {dotted(key): value for key, value in leaves(tables) if FILLED_IN not in key}
 
 
 def inputs(study: Study) -> dict[str, str]:
-    leaves = (leaf for point in study.points for leaf in _leaves(point.scenario.document()))
-    paths = {value for key, value in leaves if is_path_key(key) and isinstance(value, str)}
+    settings = (each for p in study.points for each in _settings(p.scenario.document()).items())
+    paths = {value for key, value in settings if is_path_key(key) and isinstance(value, str)}
     return {path: file_hash(Path(path)) for path in sorted(paths) if Path(path).is_file()}
 
 
@@ -84,11 +83,11 @@ def _changed_setting(study: Study, before: Tables, old: Manifest, policy: str | 
     now = inputs(study)
     if changed := [path for path, known in old.inputs.items() if now.get(path, known) != known]:
         return f"{changed[0]} has changed"
-    then, now = dict(_leaves(before)), dict(_leaves(study.resolved()))
-    others, own = ("seeds", "sweep.", "policies."), f"policies.{policy}."
+    then, now = _settings(before), _settings(study.resolved())
+    others, own = ("seeds", "sweep.", "policies."), dotted(("policies", str(policy), ""))
     for key in then | now:
         counts = key.startswith(own) or not (key == "seed" or key.startswith(others))
-        if counts and not key.endswith(FILLED_IN) and then.get(key) != now.get(key):
+        if counts and then.get(key) != now.get(key):
             return f"{key} was {then.get(key, 'left out')} and is now {now.get(key, 'left out')}"
     return None
 

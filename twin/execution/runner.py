@@ -1,30 +1,27 @@
 """Running a study into a folder."""
 
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from functools import cache
+from functools import partial
 
 import pyarrow as pa
 
 from twin.errors import InputError
 from twin.execution import workers
 from twin.execution.resume import Plan, plan
-from twin.execution.task import Task
+from twin.execution.task import SLOTS, Task
 from twin.learning.store import cache_folder
 from twin.logs.folder import RunFolder
 from twin.logs.manifest import Manifest, UnitRecord
 from twin.logs.schema import schemas
-from twin.logs.writer import part_slots
+from twin.progress import Count, is_heard, posted, reporting
 from twin.provenance.imports import Imports
 from twin.provenance.own import check_own_code_is_current
 from twin.provenance.reads import Reads, changed_files
 from twin.scenario.study import Study
 from twin.sim.network import Network
 
-Progress = Callable[[int, int], None]
-"""Called now and then with the slots written so far, and the slots to write in all."""
 _MANIFEST_SHARE = 0.02  # of the time
 
 
@@ -35,7 +32,6 @@ def execute(
     overwrite: bool = False,
     update: bool = False,
     cluster: str | None = None,
-    progress: Progress | None = None,
 ) -> Manifest:
     """Run the units that the folder lacks. One that fails is marked so, and the others go on."""
     from loky import cpu_count
@@ -55,8 +51,7 @@ def execute(
             outcomes = workers.in_local_workers(tasks, jobs)
         else:
             outcomes = workers.in_this_process(tasks)
-        if progress and tasks:
-            stack.enter_context(_watching(tasks, progress))
+        stack.enter_context(reporting(partial(_counts, tasks, folder)))
         _record(stack.enter_context(closing(outcomes)), planned, folder)
         _tidy(planned, folder)
     return planned.manifest
@@ -80,7 +75,7 @@ def by_hand(study: Study, folder: RunFolder, overwrite: bool) -> Iterator[Networ
         if network.slots_run == network.context.slots:
             task.record.steered = network.steered
             reads = Reads(complete=not (network.steered or task.unit.plug_ins))
-            _record(iter([(task, reads)]), planned, folder)
+            _record(iter([(task, workers.Finished(reads, task.saved))]), planned, folder)
             _tidy(planned, folder)
 
 
@@ -108,6 +103,7 @@ def _prepare(planned: Plan, folder: RunFolder) -> list[Task]:
             models,
             imports,
             imports.reads,
+            folder.progress / record.id if is_heard() else None,
         )
         for unit, record in planned.to_run
     ]
@@ -121,7 +117,9 @@ def _with_columns_of(old: dict[str, pa.Schema], new: dict[str, pa.Schema]) -> di
     }
 
 
-def _record(outcomes: Iterator[tuple[Task, Reads | str]], planned: Plan, folder: RunFolder) -> None:
+def _record(
+    outcomes: Iterator[tuple[Task, workers.Outcome]], planned: Plan, folder: RunFolder
+) -> None:
     """Enter the units as they end. A large sweep's manifest is slow to write, so in batches."""
     ended: list[UnitRecord] = []
     due_s, first = 0.0, True
@@ -143,8 +141,9 @@ def _record(outcomes: Iterator[tuple[Task, Reads | str]], planned: Plan, folder:
             if isinstance(outcome, str):
                 record.error = outcome
             else:
-                record.finished, record.reads = True, outcome.files
-                record.reusable = outcome.complete and not changed_files(planned.inputs)
+                reads, record.saved = outcome
+                record.finished, record.reads = True, reads.files
+                record.reusable = reads.complete and not changed_files(planned.inputs)
             ended.append(record)
             if (start_s := time.monotonic()) >= due_s:
                 enter()
@@ -193,32 +192,19 @@ def _slowest_first(tasks: list[Task]) -> list[Task]:
     return [tasks[k] for k in sorted(range(len(tasks)), key=ranks.__getitem__)]
 
 
-@contextmanager
-def _watching(tasks: Sequence[Task], progress: Progress) -> Iterator[None]:
-    """Report progress by counting part files, which works wherever the workers are."""
-    total, stop = sum(task.unit.point.scenario.slots for task in tasks), threading.Event()
-
-    def count() -> None:
-        done, parts = 0, cache(lambda folder: folder.parts("slots"))
-        for task in tasks:
-            world, record = task.unit.point.scenario, task.record
-            if record.finished:
-                done += world.slots
+def _counts(tasks: Sequence[Task], folder: RunFolder) -> list[Count]:
+    """The slots of all the tasks together, and then whatever else each one is busy with."""
+    running, done, total, others = posted(folder.progress), 0, 0, []
+    for task in tasks:
+        record, slots = task.record, task.unit.point.scenario.slots
+        total += slots
+        if record.finished or record.error:
+            done += slots
+            continue
+        for count in running.get(record.id, ()):
+            if count.label == SLOTS:
+                done += count.done
             else:
-                written = len(parts(task.folder)[record.id]) * part_slots(world.ues.count)
-                done += min(written, world.slots)
-        progress(done, total)
-
-    def watch() -> None:
-        count()
-        while not stop.wait(0.25 + len(tasks) / 200):
-            count()
-
-    thread = threading.Thread(target=watch, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
-        count()
+                label = f"{record.policy}, seed {record.seed}, {count.label}"
+                others.append(count._replace(label=label))
+    return [Count(SLOTS, done, total), *others]

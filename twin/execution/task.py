@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -11,10 +11,12 @@ import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from twin.errors import InputError
-from twin.files import writing
+from twin.execution.workers import Finished
 from twin.logs.folder import RunFolder
 from twin.logs.manifest import UnitRecord
 from twin.logs.writer import UnitLog
+from twin.parts import PolicyPart
+from twin.progress import posting, progress
 from twin.provenance import plug_ins
 from twin.provenance.imports import Imports
 from twin.provenance.own import own_code_hash
@@ -22,6 +24,8 @@ from twin.provenance.reads import Reads
 from twin.scenario.leaks import origin
 from twin.scenario.units import Unit
 from twin.sim.network import Network
+
+SLOTS = "Simulating slots"
 
 
 @dataclass
@@ -36,18 +40,22 @@ class Task:
     imports: Imports
     sources: Reads
     """What was read to import its plug-ins when it was planned."""
+    progress_path: Path | None = None
+    """Where it says how far it has got, if anyone listens."""
+    saved: dict[str, list[str]] = field(default_factory=dict)
 
-    def run(self) -> Reads:
-        """Write the unit's files, and return what its plug-ins read."""
+    def run(self) -> Finished:
+        """Write the unit's files."""
         watch = plug_ins.running(self.unit.settings, self.imports, self.sources)
         with (
+            posting(self.progress_path) if self.progress_path else nullcontext(),
             watch if self.unit.plug_ins else nullcontext(Reads()) as reads,
             threadpool_limits(1),
             self.network() as network,
         ):
-            for _ in range(network.context.slots):
+            for _ in progress(range(network.context.slots), SLOTS):
                 network.step()
-        return reads
+        return Finished(reads, self.saved)
 
     @contextmanager
     def network(self) -> Iterator[Network]:
@@ -59,8 +67,7 @@ class Task:
         log = UnitLog(self.folder, self.record.id, self.schemas, constants, *sizes)
         yield (network := Network(scenario, unit.policy, unit.seed, self.model_folders, log))
         if network.slots_run == scenario.slots:
-            with writing(path := self.folder.models / self.record.model_name):
-                network.policy.belief.save(path, origin(scenario, unit.seed))
+            self._save(network.parts)
             self._check_code()
             log.close(scenario.slots)
 
@@ -75,6 +82,15 @@ class Task:
         return partial(
             self.imports.unpack, (self.imports.pack if known else cloudpickle.dumps)(self)
         )
+
+    def _save(self, parts: dict[str, PolicyPart]) -> None:
+        for key, part in parts.items():
+            names: list[str] = []
+            if type(part).save is not PolicyPart.save:
+                with self.folder.saving(self.record, key, names) as path:
+                    part.save(path, origin(self.unit.point.scenario, self.unit.seed))
+            if names:
+                self.saved[key] = names
 
     def _check_code(self) -> None:
         if own_code_hash() != self.record.code:

@@ -1,6 +1,6 @@
 """Running tasks in this process, in local workers, or on a dask cluster.
 
-Each way yields (task, outcome) as tasks end: what a task read if it finished, and else the error.
+Each way yields (task, outcome) as tasks end: what a finished task reports, or else the error.
 """
 
 import atexit
@@ -14,19 +14,26 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager, suppress
 from functools import cache
 from multiprocessing import Pipe, resource_tracker
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from twin.errors import InputError, PartError, WriteError
 from twin.provenance.reads import Reads
 
 
+class Finished(NamedTuple):
+    reads: Reads
+    """What its plug-ins read."""
+    saved: dict[str, list[str]]
+    """What its parts saved."""
+
+
 class Runnable(Protocol):
-    def run(self) -> Reads: ...
+    def run(self) -> Finished: ...
 
     def pack(self) -> Callable[[], "Runnable"]: ...
 
 
-Outcome = Reads | str
+Outcome = Finished | str
 Outcomes = Generator[tuple[Any, Outcome], None, None]
 
 _ATTEMPTS = 3

@@ -8,7 +8,9 @@ import tomllib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pyarrow as pa
@@ -27,6 +29,11 @@ _EMPTY = "00000-empty.parquet"
 _PART = re.compile(r"(.+)-\d{6}\.parquet")
 
 
+def _files_in(path: Path) -> list[Path]:
+    """The file itself, or those in the folder at any depth."""
+    return sorted(each for each in [path, *path.rglob("*")] if each.is_file())
+
+
 class RunFolder:
     """Every file is written under a hidden name and renamed into place.
 
@@ -39,6 +46,8 @@ class RunFolder:
         self.models = self.path / "models"
         self._manifest, self._scenario = self.path / "manifest.json", self.path / "scenario.toml"
         self._staging = self.path / ".twin-staging"
+        self.progress = self._staging / "progress"
+        """Where running units say how far they have got."""
 
     @property
     def figure(self) -> Path:
@@ -180,11 +189,25 @@ class RunFolder:
         """Where a unit is written while the one that it replaces is still in the folder."""
         return RunFolder(self._staging / unit.id)
 
+    @contextmanager
+    def saving(self, unit: UnitRecord, part: str, names: list[str]) -> Iterator[Path]:
+        """A path for a part to save to. All that it writes there, or beside it, then moves into
+        models/ under the unit's name, and is added to `names`."""
+        name = Path(unit.model_name(part))
+        with writing(self.models / name):
+            self._staging.mkdir(exist_ok=True)
+            with TemporaryDirectory(dir=self._staging) as scratch:
+                yield scratch / name
+                for path in _files_in(Path(scratch)):
+                    own = path.relative_to(scratch).as_posix()
+                    names.append(own if own.startswith(name.stem) else f"{name.stem}-{own}")
+                    with replacing(self.models / names[-1]) as draft:
+                        path.replace(draft)
+
     def take_staged(self, unit: UnitRecord) -> None:
         staged = self.staging(unit).path
-        paths = [path for path in staged.rglob("*") if path.is_file()]
         # The last part of slots shows a unit to be whole, so it comes last.
-        for path in sorted(paths, key=lambda path: (path.parent.name == "slots", path)):
+        for path in sorted(_files_in(staged), key=lambda path: (path.parent.name == "slots", path)):
             with writing(target := self.path / path.relative_to(staged)):
                 path.replace(target)
 
@@ -197,11 +220,21 @@ class RunFolder:
             for path in (path for unit in manifest.discarded for path in parts[unit.id]):
                 path.unlink()
         inputs = {Path(path).resolve() for path in manifest.inputs}
-        for unit in manifest.discarded:
-            if (model := self.models / unit.model_name).resolve() not in inputs:
+        for model in (path for unit in manifest.discarded for path in self._models_of(unit)):
+            if model.resolve() not in inputs:
                 model.unlink(missing_ok=True)
+                with suppress(OSError):  # the part's own folder, once it is empty
+                    for parent in model.relative_to(self.models).parents[:-1]:
+                        (self.models / parent).rmdir()
         manifest.discarded = []
         self.save_manifest(manifest)
+
+    def _models_of(self, unit: UnitRecord) -> list[Path]:
+        """What a unit's parts saved. One that was cut off has not recorded it."""
+        names = [unit.model_name("belief"), *chain(*unit.saved.values())]
+        begun = () if unit.finished else self.models.glob(f"{unit.id}-*")
+        inside = [name for name in names if name.startswith(f"{unit.id}-") and "/../" not in name]
+        return [*(self.models / name for name in inside), *chain(*map(_files_in, begun))]
 
     def delete_drafts(self) -> None:
         shutil.rmtree(self._staging, ignore_errors=True)

@@ -52,6 +52,8 @@ class UnitRecord(BaseModel):
     """Whether `key` and `reads` are known to cover everything behind its rows."""
     steered: bool = False
     """Whether the caller of a `Simulation` decided in the place of a part."""
+    saved: dict[str, list[str]] = {}
+    """For each part that saved anything, its files in models/. Early folders lack it."""
     successor: str | None = None
     """The key of the unit that is to replace it. Until that has finished, this one stays."""
 
@@ -59,11 +61,12 @@ class UnitRecord(BaseModel):
     def number(self) -> int:
         return int(self.id.partition("-")[0])
 
-    @property
-    def model_name(self) -> str:
-        """The file in models/ for what its belief learns."""
+    def model_name(self, part: str) -> str:
+        """The name in models/ for what a part learns. The part may give it another ending."""
         label = re.sub(r"[^\w-]", "_", self.policy, flags=re.ASCII)
-        return f"{self.id}-online-{label}-seed{self.seed}.safetensors"
+        if part == "belief":
+            return f"{self.id}-online-{label}-seed{self.seed}.safetensors"
+        return f"{self.id}-{part.rpartition('.')[2]}-{label}-seed{self.seed}"
 
 
 class Manifest(BaseModel):

@@ -143,7 +143,7 @@ class Fingerprint:
             if hasattr(value, "__wrapped__"):
                 return [type(value).__name__, self._of(value.__wrapped__)]
             if hasattr(value, "detach") and hasattr(value, "numpy"):  # a tensor pickles its address
-                return self._of(value.detach().cpu().numpy())
+                return self._each(value.detach().cpu().numpy(), value.requires_grad)
         recipe = copyreg.dispatch_table.get(type(value))
         parts = recipe(value) if recipe else value.__reduce_ex__(4)
         if isinstance(parts, str):  # the name of a global

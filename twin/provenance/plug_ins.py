@@ -13,6 +13,7 @@ from twin.files import digest, is_path_key
 from twin.provenance.fingerprint import Fingerprint
 from twin.provenance.imports import Imports
 from twin.provenance.installed import package_of, plug_in_packages
+from twin.provenance.live import Live, Named
 from twin.provenance.reads import Reads, watching
 
 
@@ -60,9 +61,8 @@ def plug_ins_in(settings: Any) -> list[type]:
     for value in _within(settings):
         if isinstance(value, BaseModel):
             classes.append(type(value))
-        elif isinstance(value, dict) and ":" in str(name := value.get("model", value.get("kind"))):
-            with suppress(ImportError, AttributeError, ValueError):  # just a word with a colon
-                classes.append(Imports.current.load(str(name)))
+        elif isinstance(value, Named):
+            classes.append(value.value)
     return [cls for cls in classes if package_of(cls.__module__) != "twin"]
 
 
@@ -89,6 +89,8 @@ def running(settings: Sequence[Any], imports: Imports, sources: Reads) -> Iterat
             reads.complete &= each.reads.complete
         own = [part for part in _within(list(settings)) if type(part) in imports.known]
         words = {v for part in own for k, v in part if isinstance(v, str) and not is_path_key(k)}
+        texts = _within([part.model_dump() for part in own])
+        words = words.union(*(text.words for text in texts if isinstance(text, Live)))
         named = _named_files(words.union(*(each.words for each in identities)), imports.folders)
         reads.files = named.files | reads.files
         try:

@@ -3,7 +3,8 @@
 import shlex
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -18,6 +19,7 @@ from twin.errors import InputError
 from twin.execution.workers import new_pool
 from twin.learning.architecture import check_device
 from twin.nr.pilots import port_layout
+from twin.progress import Count, posted, posting, reporting
 from twin.reproduce import beamforming as first
 from twin.reproduce import beamforming_results, estimation_results, protocol
 from twin.scenario.loading import Document
@@ -37,13 +39,36 @@ _FILES = {
 
 @contextmanager
 def _parallel(jobs: int | None) -> Iterator[Callable[..., Iterator[Any]]]:
+    """A `map` over worker processes, which reports its progress and theirs."""
     pool = new_pool(jobs or cpu_count())
-    try:
-        yield pool.map
-    except BaseException:
-        pool.shutdown(kill_workers=True)
-        raise
-    pool.shutdown()
+    futures: list[Future[Any]] = []
+
+    def each(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+        start = len(futures)
+        for number, item in enumerate(items, start + 1):
+            futures.append(pool.submit(_posted, function, item, Path(scratch, str(number))))
+        return (future.result() for future in futures[start:])
+
+    def counts() -> list[Count]:
+        own = Count("Experiments so far", sum(f.done() for f in futures), len(futures))
+        return [own] + [
+            count._replace(label=f"experiment {number}, {count.label}")
+            for number, others in posted(Path(scratch)).items()
+            for count in others
+        ]
+
+    with tempfile.TemporaryDirectory() as scratch, reporting(counts):
+        try:
+            yield each
+        except BaseException:
+            pool.shutdown(kill_workers=True)
+            raise
+        pool.shutdown()
+
+
+def _posted(function: Callable[[Any], Any], item: Any, path: Path) -> Any:
+    with posting(path):
+        return function(item)
 
 
 def _folder(out: str | Path | None, name: str, quick: bool, overwrite: bool) -> Path:

@@ -1,6 +1,5 @@
 """Dotted keys, and the places in a scenario's tables that they stand for."""
 
-import copy
 import json
 import tomllib
 from collections.abc import Iterator
@@ -75,6 +74,13 @@ def is_list_of_tables(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(x, dict) for x in value)
 
 
+def copied(value: Any) -> Any:
+    """New tables and lists, with the same values in them."""
+    if isinstance(value, dict):
+        return {step: copied(item) for step, item in value.items()}
+    return [copied(item) for item in value] if isinstance(value, list) else value
+
+
 def assign(table: Any, key: Key, value: Any, depth: int = 0) -> None:
     """Set a key in place. `*` stands for every entry, and None removes one."""
     step, last = key[depth], depth == len(key) - 1
@@ -89,11 +95,11 @@ def assign(table: Any, key: Key, value: Any, depth: int = 0) -> None:
         if last and isinstance(table, dict):
             changed = merged(table, {place: None})
             table.clear()
-            table.update(changed | {place: copy.deepcopy(value)})
+            table.update(changed | {place: copied(value)})
             if value is None:
                 del table[place]
         elif last:
-            table[place] = copy.deepcopy(value)
+            table[place] = copied(value)
         elif value is not None or isinstance(table, list) or place in table:
             inner = table[place] if isinstance(table, list) else table.setdefault(place, {})
             if not isinstance(inner, dict | list):  # a bare name, which now gets settings too

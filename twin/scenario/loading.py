@@ -1,6 +1,5 @@
 """From a scenario's name or file, and overrides, to its tables."""
 
-import copy
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -13,8 +12,10 @@ import numpy as np
 from twin.choices import look_in
 from twin.errors import InputError, suggest, within
 from twin.files import is_path_key, read_text, user_path
+from twin.provenance.live import Copier
 from twin.scenario.frozen import is_frozen, thawed
-from twin.scenario.keys import Key, assign, dotted, leaves, parse_key, spelt
+from twin.scenario.keys import Key, assign, copied, dotted, leaves, parse_key, spelt
+from twin.scenario.objects import taken_in
 from twin.scenario.presets import PRESETS
 from twin.scenario.templates import unmarked
 
@@ -41,6 +42,8 @@ class Document:
     """Where plug-in modules are looked for, after the installed packages."""
     file_sweep: Any
     """The [sweep] table before any override."""
+    file_slots: Any
+    """Likewise `slots`, or None."""
     overrides: list[tuple[Key, Any]] = field(default_factory=list)
     """All that has been set since it was read, in order."""
 
@@ -60,16 +63,18 @@ class Document:
         folders = list(dict.fromkeys([str(folder), str(Path.cwd())]))
         look_in(folders)
         with within(label, ": "):
-            changes = [(parse_key(key), value) for key, value in (overrides or {}).items()]
-            given = _normalised(unmarked(tables), (), folder)
+            copier, keyed = Copier(), [(parse_key(k), v) for k, v in (overrides or {}).items()]
+            given = _normalised(taken_in(unmarked(tables), (), copier), (), folder)
+            changes = [(key, taken_in(value, key, copier)) for key, value in keyed]
             if is_frozen(tables):
                 given = thawed(given, folder, [key for key, _ in changes])
             given.setdefault("policies", {preset: {} for preset in PRESETS})
-            return cls(name, label, given, folders, given.get("sweep", {})).changed(dict(changes))
+            document = cls(name, label, given, folders, given.get("sweep", {}), given.get("slots"))
+            return document.changed(dict(changes))
 
     def changed(self, values: Mapping[Key, Any]) -> "Document":
         """A copy with some keys set. A path among the values is relative to the current folder."""
-        document = replace(self, tables=copy.deepcopy(self.tables), overrides=[*self.overrides])
+        document = replace(self, tables=copied(self.tables), overrides=[*self.overrides])
         for key, value in values.items():
             document._set(key, _normalised(value, key, Path.cwd()))
         return document

@@ -1,6 +1,7 @@
 """A study: the points of a sweep, and the units of work at each."""
 
 import json
+import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,15 +10,18 @@ from typing import Any
 
 from twin.channel.world import World
 from twin.errors import InputError, suggest, within
-from twin.scenario.keys import Key, dotted
+from twin.scenario.keys import Key, dotted, parse_key
 from twin.scenario.leaks import check_leaks
 from twin.scenario.loading import Document
 from twin.scenario.presets import PRESETS
-from twin.scenario.schema import MOST_UNITS, Scenario
+from twin.scenario.schema import MOST_UNITS
+from twin.scenario.shortening import shortened
 from twin.scenario.sweeps import axes_of
-from twin.scenario.templates import marked
+from twin.scenario.templates import marked, written
 from twin.scenario.units import Point, Unit
 from twin.scenario.unused import check_used
+
+_log = logging.getLogger("twin")
 
 
 @dataclass
@@ -40,6 +44,7 @@ class Study:
         policies: Sequence[str] = (),
         seeds: int | None = None,
         swept: bool = False,
+        quiet: bool = False,
     ) -> "Study":
         """The scenario itself or, if `swept`, every combination of its [sweep] table."""
         with within(document.label, ": "):
@@ -50,10 +55,12 @@ class Study:
                 changes["seeds",], listed = listed if seeds is None else seeds, None
             base = document.changed(changes | _added_presets(document, policies))
             _check_size(axes, listed, base)
-            points = [
-                _point(base, dict(zip(axes, values, strict=True)))
+            longest = max((n for n in axes.get(("slots",), ()) if type(n) is int), default=0)
+            made = [
+                _point(base, dict(zip(axes, values, strict=True)), longest)
                 for values in product(*axes.values())
             ]
+            points = [point for point, _, _ in made]
             first = points[0].scenario
             all_seeds = listed or list(range(first.seed, first.seed + first.seeds))
             scenarios = [point.scenario for point in points]
@@ -61,6 +68,11 @@ class Study:
             cleared: set[Any] = set()
             for scenario in scenarios:
                 check_leaks(scenario, all_seeds, cleared)
+        for note in () if quiet else dict.fromkeys(note for _, _, note in made if note):
+            _log.warning(note)
+        _, events, note = max(made, key=lambda each: each[0].scenario.slots)
+        if note and not any(key[0] == "events" for key in axes):
+            base = base.changed({("events",): events})
         sweep = {dotted(key): values for key, values in axes.items()} | (
             {"seeds": listed} if listed else {}
         )
@@ -98,13 +110,16 @@ class Study:
         What was not given is marked, so that it follows any edit.
         """
         shared = _common([point.scenario.document() for point in self.points])
-        return marked(shared, self.given) | ({"sweep": self.sweep} if self.sweep else {})
+        sweep = {key: written(values, parse_key(key)) for key, values in self.sweep.items()}
+        return marked(shared, self.given) | ({"sweep": sweep} if sweep else {})
 
 
 def world_of(document: Document) -> tuple[World, int]:
     """The fitted world and its seed, whether or not the cell could carry the scenario's pilots."""
     with within(document.label, ": "):
-        scenario = Scenario.parse(document.changed({("sweep",): None}).tables)
+        _, scenario, note = shortened(document.changed({("sweep",): None}))
+        if note:
+            _log.warning(note)
         return World.fitted(scenario).world(), scenario.seed
 
 
@@ -134,10 +149,12 @@ def _check_size(axes: dict[Key, list[Any]], listed: list[Any] | None, base: Docu
             )
 
 
-def _point(base: Document, values: dict[Key, Any]) -> Point:
-    named = {dotted(key): value for key, value in values.items()}
+def _point(base: Document, values: dict[Key, Any], longest: int) -> tuple[Point, Any, str]:
+    """A point, the tables of the events that it reaches, and a note if there are others."""
+    named = {dotted(key): written(value, key) for key, value in values.items()}
     with within(f"at {named}" if named else "", ": "):
-        return Point(named, Scenario.parse(base.changed(values).tables).fitted())
+        document, scenario, note = shortened(base.changed(values), longest)
+        return Point(named, scenario.fitted()), document.tables.get("events"), note
 
 
 def _with_typed_values(points: list[Point]) -> list[Point]:
@@ -148,7 +165,9 @@ def _with_typed_values(points: list[Point]) -> list[Point]:
             value = point.values[key]
             if kinds == {int, float}:
                 point.values[key] = float(value)
-            elif kinds not in ({int}, {float}, {bool}) and not isinstance(value, str):
+            elif isinstance(value, str):
+                point.values[key] = str(value)  # without the object that it may hold
+            elif kinds not in ({int}, {float}, {bool}):
                 point.values[key] = json.dumps(value, default=repr)
     return points
 

@@ -8,6 +8,7 @@ from twin.errors import InputError
 from twin.scenario.keys import Key, dotted, overlap, parse_key
 from twin.scenario.loading import Document
 from twin.scenario.schema import MOST_UNITS
+from twin.scenario.templates import written
 
 Axes = dict[Key, Any]
 
@@ -47,10 +48,14 @@ def _flattened(value: Any, key: Key) -> Iterator[tuple[Key, Any]]:
         yield key, value
     elif not isinstance(value, list) or not value:
         raise InputError(f"sweep.{dotted(key)}: must be a list of values; found {value!r}")
-    elif len(value) > MOST_UNITS or any(item in value[:k] for k, item in enumerate(value)):
+    elif len(value) > MOST_UNITS or _has_repeats(written(value, key)):
         raise InputError(f"sweep.{dotted(key)}: lists a value twice, or more than {MOST_UNITS}")
     else:
         yield key, value
+
+
+def _has_repeats(values: list[Any]) -> bool:
+    return any(value in values[:k] for k, value in enumerate(values))
 
 
 def _covers(key: Key, axis: Key) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 
 from twin.choices import Part
 from twin.files import digest
+from twin.provenance.live import Named
 from twin.scenario.keys import Key, is_list_of_tables, naming_step
 from twin.settings import FILLED_IN
 
@@ -26,7 +27,7 @@ def marked(full: dict[str, Any], given: Any, key: Key = ()) -> dict[str, Any]:
         elif is_list_of_tables(value) and len(own) == len(value):
             value = [marked(a, b, (*key, step)) for a, b in zip(value, own, strict=True)]
         table[step] = value
-    table |= _written(given, key)
+    table |= written(given, key)
     return table | ({FILLED_IN: " ".join(marks)} if marks or not key else {})
 
 
@@ -66,13 +67,13 @@ def _as_table(given: Any, key: Key) -> dict[str, Any]:
     return table
 
 
-def _written(value: Any, key: Key) -> Any:
+def written(value: Any, key: Key) -> Any:
     """A value that only the user gave, such as a time in ms, in the types that TOML has."""
     if isinstance(value, type):
-        return f"{value.__module__}:{value.__qualname__}"
+        return Named.of(value)
     if isinstance(value, list):
-        return [_written(item, key) for item in value]
+        return [written(item, key) for item in value]
     if isinstance(value, dict | Part):
         table = _as_table(value, key)
-        return {k: _written(item, (*key, k)) for k, item in table.items() if item is not None}
+        return {k: written(item, (*key, k)) for k, item in table.items() if item is not None}
     return value

@@ -50,6 +50,13 @@ class Scene(Settings):
         timed = [(e.start_slot(self.slot_s), e) for e in self.events if isinstance(e, kind)]
         return sorted(timed, key=lambda pair: pair[0])
 
+    def check_events_end_by(self, slots: int) -> None:
+        for number, event in enumerate(self.events):
+            if (slot := event.start_slot(self.slot_s)) >= slots:
+                raise InputError(
+                    f"events.{number}: happens at slot {slot}, but there are only {slots} slots"
+                )
+
     def check_sizes(self) -> None:
         """Once all keys are filled in: refuse a slot too large, and events out of its range."""
         ues, _, antennas = self.shape
@@ -57,12 +64,9 @@ class Scene(Settings):
             raise InputError(
                 f"ues.count: UEs x subbands x antennas is {values}; the limit is {_LARGEST_SLOT}"
             )
+        self.check_events_end_by(self.slots)
         for number, event in enumerate(self.events):
             key = f"events.{number}"
-            if (slot := event.start_slot(self.slot_s)) >= self.slots:
-                raise InputError(
-                    f"{key}: happens at slot {slot}, but there are only {self.slots} slots"
-                )
             if isinstance(event, UeEvent) and max(event.ues(ues)) >= ues:
                 raise InputError(f"{key}.ue: is {event.ue}, but the UEs are 0 to {ues - 1}")
             if isinstance(event, AntennaEvent) and max(event.antennas or [0]) >= antennas:
