@@ -11,7 +11,7 @@ from benchmarks.measure import Row, seconds
 from twin.channel import generate, link
 from twin.kernels import simd
 from twin.learning import Architecture
-from twin.learning.store import Model
+from twin.learning.store import Saved
 from twin.precoding import stochastic_wmmse
 
 
@@ -47,7 +47,7 @@ def decoding():
     """The online decoder, untrained. The products that it skips for dark units count too."""
     architecture, rng = Architecture(8, 64), np.random.default_rng(0)
     networks = {str(ue): architecture.initial(rng) for ue in range(10)}
-    model = Model(networks, {"architecture": vars(architecture)})
+    model = Saved(networks, {"architecture": vars(architecture)})
     weights = sum(layer.inputs * layer.outputs for layer in architecture.decoder()[1:])
     return 2 * 1000 * weights, sampling.samplers(
         model, np.ones((10, 8), complex) / 8**0.5, np.ones(10)

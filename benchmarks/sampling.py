@@ -7,8 +7,8 @@ import twin
 from benchmarks.measure import Row, seconds
 from tests import plain_cvae
 from twin.learning import Architecture, Decoders
-from twin.learning.architecture import conditions
-from twin.learning.store import Model
+from twin.learning.models.paper.architecture import conditions
+from twin.learning.store import Saved
 
 
 def samplers(model, coarse, snr):
@@ -31,7 +31,7 @@ def rows(scratch):
     data = twin.dataset("paper", overrides={"slots": 2200})
     words, snr = data["type1"][-10:, 0], data["type1_snr"][-10:, 0]
     for name, coarse in ("online", words), ("offline", words @ data["pilots"].T):
-        model = Model.load(next(run.folder.models.glob(f"*{name}-*.safetensors")))
+        model = Saved.load(next(run.folder.models.glob(f"*{name}-*.safetensors")))
         ours, slow = (seconds(way, calls=20) for way in samplers(model, coarse, snr))
         work, loop = f"CVAE samples for 10 UEs, {name}", f"a torch loop, {slow * 1e3:.2f} ms"
         yield Row(work, f"{ours * 1e3:.2f} ms", loop, slow / ours, "≥ 4")

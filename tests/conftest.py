@@ -17,7 +17,7 @@ from twin.scenario.study import Study
 ROOT = Path(__file__).parents[1]
 SMALL = {"slots": 60, "cell": {"snr_db": 10}, "ues": {"count": 4}, "policies": {"type1-wmmse": {}}}
 TINY_OFFLINE = {
-    "preset": "offline-cvae",
+    "preset": "paper-offline",
     "belief": {
         "width": 8,
         "residual_blocks": 1,
@@ -28,7 +28,7 @@ TINY_OFFLINE = {
     },
 }
 TINY_ONLINE = {
-    "preset": "online-cvae",
+    "preset": "paper-online",
     "plan": {"type2_period_slots": 1},
     "belief": {
         "width": 8,

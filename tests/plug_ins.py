@@ -10,7 +10,7 @@ from pydantic import Field
 
 import twin
 from twin.belief.codebook import Codeword
-from twin.belief.offline import OfflineCvae
+from twin.belief.paper.offline import PaperOffline
 from twin.mac.plans import Periodic
 from twin.mac.schedulers import Everyone
 from twin.precoding.parts import StochasticWmmse
@@ -152,7 +152,7 @@ class WatchedEstimator(twin.Estimator):
         return measurement.received
 
 
-class CountingCvae(OfflineCvae):
+class CountingCvae(PaperOffline):
     def _train(self):
         with Path("trainings").open("a") as file:
             file.write("x")

@@ -9,8 +9,8 @@ from tests.textbook import gaussian
 from twin import InputError
 from twin.arrays import unit
 from twin.learning import Architecture, Decoders, Examples, Recipe, train
-from twin.learning.architecture import conditions
-from twin.learning.store import Model, cached
+from twin.learning.models.paper.architecture import conditions
+from twin.learning.store import Saved, cached
 
 
 def two_modes(rng, count, share):
@@ -104,13 +104,13 @@ def test_a_damaged_cached_model_is_trained_again(tmp_path, damage):
 
     def make():
         made.append(1)
-        return Model({"a": {"w": np.arange(4, dtype=np.float32)}}, {})
+        return Saved({"a": {"w": np.arange(4, dtype=np.float32)}}, {})
 
     cached("m", [tmp_path], make)
     cached("m", [tmp_path], make)
     path = tmp_path / "m.safetensors"
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(InputError):
-        Model.load(path)
+        Saved.load(path)
     assert cached("m", [tmp_path], make).networks["a"]["w"].tolist() == [0, 1, 2, 3]
     assert len(made) == 2

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 
 from tests import textbook
 from twin import Request
+from twin.exchange import Estimate
 from twin.kernels import simd
 from twin.kernels.principal import principal_components
-from twin.parts import Estimate
 from twin.precoding import ezf, rzf, sinr, start_point, stochastic_wmmse, wmmse
 from twin.precoding.selection import expected_rates, worth_serving
 

@@ -12,7 +12,7 @@ import twin
 from tests.conftest import ROOT, SMALL, TINY_OFFLINE, trace
 from tests.textbook import gaussian
 from twin import InputError
-from twin.belief.offline import OfflineCvae
+from twin.belief.paper.offline import PaperOffline
 
 RELEASED = ROOT / "tests/data/format1"
 OFFLINE = SMALL | {"policies": {"p": TINY_OFFLINE}}
@@ -76,7 +76,7 @@ def test_an_edit_of_the_written_scenario_acts_as_on_the_original(scenario, edits
 
 
 def test_derived_values_are_shown_and_a_copied_policy_follows_the_world_too():
-    template = written(OFFLINE | {"policies": {"p": {"belief": OfflineCvae(width=8)}}})
+    template = written(OFFLINE | {"policies": {"p": {"belief": PaperOffline(width=8)}}})
     assert (template["cell"]["tilt_deg"], template["cell"]["height_m"]) == (7.5, 25)
     template["policies"]["q"] = template["policies"].pop("p")
     belief = meaning(template, {"channel.model": "umi"})[0]["policies"]["q"]["belief"]

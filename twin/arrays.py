@@ -23,6 +23,11 @@ def unit(vectors: Complex, axis: int = -1) -> Complex:
     return vectors / np.where(norm > 0, norm, 1)
 
 
+def all_finite(values: np.ndarray) -> bool:
+    """Counting is several times as quick as `all` on the small arrays of a slot."""
+    return bool(np.count_nonzero(np.isfinite(values)) == values.size)
+
+
 def from_db(level_db: Any) -> Any:
     """A power ratio from its value in decibels."""
     return 10 ** (level_db / 10)

@@ -99,7 +99,12 @@ def _check_scheme(document: Document) -> None:
     """Encode a whole run before decoding any of it, and again with the other UEs left out."""
     study = Study.of(document)
     scenario, seed = study.points[0].scenario, study.seeds[0]
-    policy, context = start_parts(scenario, scenario.policies["checked"], seed, [cache_folder()])
+    policy, context = start_parts(
+        scenario,
+        scenario.policies["checked"],
+        partial(stream, seed),
+        model_folders=[cache_folder()],
+    )
     (scheme,) = policy.schemes().values()
     table = joined(list(reported_channels(scenario.world(), context, {}, partial(stream, seed))))
 

@@ -20,6 +20,7 @@ from twin.feedback.dataset import Table, joined, reported_channels
 from twin.files import replacing
 from twin.learning.store import cache_folder
 from twin.nr.pilots import pilot_matrix, port_layout
+from twin.progress import progress_by
 from twin.scenario.loading import Document, Source
 from twin.scenario.study import Study
 from twin.sim.parts import start_parts
@@ -100,9 +101,12 @@ def _reported(
         for seed in study.seeds:
             started = {}
             for name, policy in world.policies.items():
-                policy, context = start_parts(world, policy, seed, [cache_folder()])
+                policy, context = start_parts(
+                    world, policy, partial(stream, seed), model_folders=[cache_folder()]
+                )
                 (started[name],) = policy.schemes().values()
-            for table in reported_channels(world.world(), context, started, partial(stream, seed)):
+            tables = reported_channels(world.world(), context, started, partial(stream, seed))
+            for table in progress_by(tables, f"Slots of seed {seed}", world.slots, _slots_in):
                 yield {"seed": np.full(len(table["ue"]), seed)} | table
 
     tables = blocks()
@@ -114,6 +118,10 @@ def _reported(
         "noise_power": np.array(world.cell.noise_power),
     }
     return chain([first], tables), constants
+
+
+def _slots_in(table: Table) -> int:
+    return len(np.unique(table["slot"]))
 
 
 def _named(schemes: Mapping[str, Any] | Sequence[Any]) -> dict[str, Any]:

@@ -9,8 +9,8 @@ import numpy as np
 
 from twin.arrays import Mask
 from twin.errors import InputError, PartError, suggest
+from twin.exchange import Context, Request
 from twin.learning.store import cache_folder
-from twin.parts import Context, Request
 from twin.scenario.loading import Document, Source
 from twin.scenario.policy import PARTS, Policy
 from twin.scenario.presets import PRESETS

@@ -3,9 +3,9 @@
 import numpy as np
 
 from twin.arrays import Complex, Index, Real
+from twin.exchange import Context
 from twin.kernels.jit import kernel
 from twin.nr.report import Report
-from twin.parts import Context
 
 _REPORTS_IN_A_MEAN = 20
 _LEAST_KEPT = 0.2  # an old codeword still points at the UE's scatterers

@@ -8,10 +8,11 @@ from pydantic import Field
 
 from twin.arrays import Complex, Index, Real
 from twin.channel.world import World
+from twin.exchange import Context, Estimate, Request
 from twin.nr.cqi import subband_snr
 from twin.nr.pilots import same_pilots
 from twin.nr.report import Feedback, Report
-from twin.parts import Belief, Context, Estimate, Request
+from twin.parts import Belief
 from twin.streams import complex_normal
 
 

@@ -6,8 +6,9 @@ from typing import ClassVar
 import numpy as np
 
 from twin.arrays import Complex
+from twin.exchange import Estimate, Request
 from twin.nr.report import Report
-from twin.parts import Belief, Estimate, Request
+from twin.parts import Belief
 
 
 class Oracle(Belief):

@@ -8,11 +8,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from pydantic import Field
 
+from twin import kernels
 from twin.arrays import Complex, Real, power, unit
 from twin.channel.world import World
+from twin.exchange import Context, Decision, Estimate, Request
 from twin.nr.pilots import same_pilots
 from twin.nr.report import Feedback, Report
-from twin.parts import Belief, Context, Decision, Estimate, Request
+from twin.parts import Belief
 
 _PRIOR_REPORTS = 0.5  # a white covariance counts as much as this many reports
 _COARSE_ERROR = 0.2  # a report that misses this much or more is coarse
@@ -24,10 +26,6 @@ _UNSEEN = 0.2  # of a port's power, in each direction that a UE's own pilots mis
 _PERSISTENCE_STEP = 0.03
 
 
-def _outer(vectors: Complex) -> Complex:
-    return vectors[..., :, None] * vectors[..., None, :].conj()
-
-
 def _trace(matrices: Complex) -> Real:
     return np.einsum("uii->u", matrices).real
 
@@ -36,7 +34,7 @@ class Tracking(Belief):
     """Tracks each UE's covariance over the ports, and conditions it on the latest report.
 
     A report fades into the covariance as it ages, at a pace learned from successive reports.
-    How far a fresh one is off is learned from the rates that it delivered.
+    How far a fresh one is off is learned from whether it delivered the rate expected.
     """
 
     memory_slots: float = Field(60, ge=1)
@@ -44,7 +42,7 @@ class Tracking(Belief):
     error: float = Field(0.15, ge=0.005, le=2)
     """The share of the channel's power that a fresh report is first taken to miss."""
     calibration: float = Field(0.01, ge=0, le=1)
-    """How fast that share follows the delivered rates; 0 keeps it fixed."""
+    """How fast that share follows the ACKs of the rates that it expected; 0 keeps it fixed."""
     persistence: float | None = Field(None, ge=0, le=1)
     """The share of a report that still holds a slot later. Left out, it is learned for each UE."""
 
@@ -63,7 +61,7 @@ class Tracking(Belief):
         self._sum, self._covariance, self._error_covariance = np.zeros(
             (3, ues, ports, ports), complex
         )
-        self._mean, self._eigenvector = np.zeros((2, ues, context.cell.subbands, ports), complex)
+        self._mean = np.zeros((ues, context.cell.subbands, ports), complex)
         self._measured, self._target = np.zeros((2, ues), int)
         self._known, self._precise = np.zeros((2, ues), bool)
         self._count, self._error = np.zeros(ues), np.full(ues, self.error)
@@ -73,17 +71,12 @@ class Tracking(Belief):
         for report in reports:
             self._follow_pilots(report)
             ues, precise = report.ues, report.error < _COARSE_ERROR
-            snr = np.maximum(report.snr, 1e-9)
             reported = report.vectors * np.sqrt(report.subband_snr + 1e-9)[..., None]
-            if precise and self.persistence is None:
+            if precise and self.persistence is None and self._precise[ues].any():
                 self._learn_persistence(report)
-            self._mean[ues], self._error_covariance[ues] = self._conditioned(report, reported, snr)
-            self._learn_covariance(report, reported, 1 if precise else _COARSE_WEIGHT)
-            self._eigenvector[ues], self._known[ues], self._precise[ues] = (
-                self._mean[ues],
-                True,
-                precise,
-            )
+            self._condition(report, reported)
+            self._learn_covariance(report, reported, 1.0 if precise else _COARSE_WEIGHT)
+            self._known[ues], self._precise[ues] = True, precise
             self._measured[ues], self._target[ues] = report.slot, report.target_slot
 
     def _follow_pilots(self, report: Report) -> None:
@@ -95,36 +88,29 @@ class Tracking(Belief):
         if same_pilots(pilots, self._pilots):
             return
         rotation, self._pilots = self._pilots.swapaxes(-1, -2) @ pilots.conj(), pilots
-        self._mean, self._eigenvector = self._mean @ rotation, self._eigenvector @ rotation
+        self._mean = self._mean @ rotation
         for matrices in self._sum, self._covariance, self._error_covariance:
             matrices[:] = rotation.swapaxes(-1, -2) @ matrices @ rotation.conj()
 
-    def _conditioned(self, report: Report, reported: Complex, snr: Real) -> tuple[Complex, Complex]:
-        """The Gaussian's mean and covariance, given its noisy part along the report's beams."""
-        span, level, share = report.scheme.span(report.payload), snr[:, None, None], _QUANTISATION
+    def _condition(self, report: Report, reported: Complex) -> None:
+        """A Gaussian's mean m and error covariance P, given its noisy part along some beams.
+
+        With the report's beams as the columns of B, and C the covariance plus some novelty:
+
+            G = C B (B^H C B + n I)^-1,    m = G B^H reported,    P = C - G B^H C + n B B^H
+        """
+        span, share = report.scheme.span(report.payload), _QUANTISATION
         if span is None:
-            span, share = np.tile(self._eye, (len(snr), 1, 1)), max(report.error, _QUANTISATION)
-        ports, rank, beams = len(self._eye), span.shape[1], span.swapaxes(1, 2)
-        inside = beams @ span.conj()
-        novel = self._eye / ports + (self._eye - inside) / max(ports - rank, 1)
-        prior, quantisation_noise = (
-            self._covariance[report.ues] + _NOVELTY * level * novel,
-            share * level / rank,
-        )
-        cross = span.conj() @ prior
-        gain = np.linalg.solve(cross @ beams + quantisation_noise * np.eye(rank), cross)
-        error_covariance = prior - cross.conj().swapaxes(1, 2) @ gain + quantisation_noise * inside
-        return reported @ beams.conj() @ gain.conj(), _UNREPORTED * error_covariance
+            span, share = np.tile(self._eye, (len(reported), 1, 1)), max(report.error, share)
+        snr, state = report.snr + 1e-9, (self._covariance, self._mean, self._error_covariance)
+        span, noise = span.astype(np.complex64), share / span.shape[1] * snr
+        kernels.tracking.condition(report.ues, reported, span, _NOVELTY * snr, noise, *state)
 
     def _learn_covariance(self, report: Report, reported: Complex, weight: float) -> None:
-        ues = report.ues
-        kept = np.exp((self._measured[ues] - report.slot) / self.memory_slots)
-        total = self._sum[ues] = self._sum[ues] * kept[:, None, None] + weight * _outer(
-            reported
-        ).mean(axis=1)
-        count = self._count[ues] = self._count[ues] * kept + weight
-        white = (_PRIOR_REPORTS * _trace(total) / count / len(self._eye))[:, None, None] * self._eye
-        self._covariance[ues] = (total + white) / (count + _PRIOR_REPORTS)[:, None, None]
+        """C = (S + n_0 tr(S) / (n ports) I) / (n + n_0), for a fading sum S of n reports."""
+        kept = np.exp((self._measured[report.ues] - report.slot) / self.memory_slots)
+        state = self._sum, self._count, self._covariance
+        kernels.tracking.accumulate(report.ues, reported, weight, kept, _PRIOR_REPORTS, *state)
 
     def _learn_persistence(self, report: Report) -> None:
         """A gradient step on how alike this report and the last were expected to be."""
@@ -143,22 +129,17 @@ class Tracking(Belief):
         self._persistence[ues] = np.clip(old + step * (1.1 - old), 0.1, 0.999)
 
     def estimate(self, request: Request) -> Estimate:
-        kept = (self._persistence ** np.abs(request.slot - self._target))[:, None, None]
-        unexplained = 1 - kept + kept * self._error[:, None, None]
-        spread = kept * self._error_covariance + unexplained * self._covariance
-        moment = kept[..., None] * _outer(self._mean) + spread[:, None]
-        for _ in range(2):  # power iteration, from the last slot's answer or the new report
-            self._eigenvector = (moment @ unit(self._eigenvector)[..., None])[..., 0]
-        principal = (
-            self._eigenvector
-            / (power(self._eigenvector).sum(axis=2, keepdims=True) + 1e-300) ** 0.25
+        """E[h h^H] = k (m m^H + P / 2) + (1 - k + k error) C, where k of the report is kept."""
+        (ues, subbands, _), basis = self._mean.shape, self._pilots
+        kept = self._persistence ** np.abs(request.slot - self._target)
+        matrices = kernels.tracking.blend(
+            *(self._mean, kept),
+            *(self._error_covariance, _UNREPORTED * kept),
+            *(self._covariance, 1 - kept + kept * self._error),
         )
-        total = np.einsum("utii->u", moment).real + 1e-300
-        error = (1 - power(principal).sum(axis=(1, 2)) / total).clip(1e-3, 0.99)
-        principal, moment, basis = (
-            principal * self._noise_power**0.5,
-            moment * self._noise_power,
-            self._pilots,
+        gains = np.full(len(matrices), self._noise_power, np.float32)
+        moment, principal, error = kernels.principal.of_moments(
+            matrices, gains, np.arange(ues), ues, subbands
         )
         if basis.ndim == 3:
             principal = principal @ basis.swapaxes(1, 2)
@@ -185,5 +166,5 @@ class Tracking(Belief):
         expected = np.log2(1 + signal / (rest + self._noise_power)).mean(axis=1)
         telling = (estimate.age_slots == self._delay) & (expected > 0.5)
         self._error = np.clip(
-            self._error * np.exp(self._calibration * telling * (expected - rates)), 0.005, 2
+            self._error * np.exp(self._calibration * telling * np.sign(expected - rates)), 0.005, 2
         )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
-from twin.learning.architecture import Device
+from twin.learning.devices import Device
 from twin.settings import Settings
 from twin.world.ues import Pair
 

@@ -3,7 +3,8 @@
 from typing import ClassVar
 
 from twin.arrays import Complex
-from twin.parts import Estimator, Measurement
+from twin.exchange import Measurement
+from twin.parts import Estimator
 
 
 class LeastSquares(Estimator):

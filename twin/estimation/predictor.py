@@ -8,9 +8,10 @@ from pydantic import Field
 
 from twin.arrays import Complex, power
 from twin.channel.world import World
+from twin.exchange import Context, Measurement
 from twin.nr.pilots import same_pilots
 from twin.nr.report import Feedback
-from twin.parts import Context, Estimator, Measurement
+from twin.parts import Estimator
 
 _RIDGE = 0.3  # in snapshots' worth of power
 

@@ -14,12 +14,13 @@ from twin.channel.world import Playback, World
 from twin.errors import InputError, PartError
 from twin.estimation import linear
 from twin.estimation.design import Design, Schooling
-from twin.learning.architecture import check_device
+from twin.exchange import Context, Fit, Measurement
+from twin.learning.devices import check_device
 from twin.learning.simulated import Simulated
-from twin.learning.store import Model
+from twin.learning.store import Saved
 from twin.nr.pilots import same_pilots
 from twin.nr.report import Feedback
-from twin.parts import Context, Estimator, Fit, Measurement
+from twin.parts import Estimator
 from twin.streams import stream
 from twin.world.ues import Pair
 
@@ -96,10 +97,10 @@ class Trained(Estimator, Simulated):
         return np.concatenate(tracks)
 
     @abstractmethod
-    def _train(self) -> Model: ...
+    def _train(self) -> Saved: ...
 
     @abstractmethod
-    def _load(self, model: Model) -> None: ...
+    def _load(self, model: Saved) -> None: ...
 
     @abstractmethod
     def _filter(self, y: Complex, noise_power: Real) -> Complex:
@@ -109,17 +110,17 @@ class Trained(Estimator, Simulated):
 class Lmmse(Trained):
     """The LMMSE estimate from the newest pilots, with the simulator's covariance over the ports."""
 
-    def _train(self) -> Model:
+    def _train(self) -> Saved:
         tracks = self._tracks()
         moments = {
             "space": linear.space_covariance(tracks),
             "time": linear.time_correlation(tracks),
         }
-        return Model(
+        return Saved(
             {"moments": {k: np.ascontiguousarray(v).view(float) for k, v in moments.items()}}, {}
         )
 
-    def _load(self, model: Model) -> None:
+    def _load(self, model: Saved) -> None:
         self._space, self._time = (
             model.networks["moments"][k].view(complex) for k in ("space", "time")
         )
@@ -157,7 +158,7 @@ class Vae(Trained, Schooling):
         sizes = self.model_dump(include={"memory", "latent", "width", "kernel"})
         return Design.of(self.family, self._context.cell.ports, self.snapshots, **sizes)
 
-    def _train(self) -> Model:
+    def _train(self) -> Saved:
         tracks, rng = self._tracks(), stream("estimator training", self.seed)
         network = estimation.MarkovVae.untrained(self._design(), rng, self.device)
         losses = network.fit(tracks, self, rng)
@@ -166,9 +167,9 @@ class Vae(Trained, Schooling):
             raise PartError(
                 f"the estimator's training diverged at learning_rate = {self.learning_rate:g}"
             )
-        return Model({"shared": network.weights()}, {"fit": asdict(fit)})
+        return Saved({"shared": network.weights()}, {"fit": asdict(fit)})
 
-    def _load(self, model: Model) -> None:
+    def _load(self, model: Saved) -> None:
         self._network = estimation.MarkovVae(self._design(), model.networks["shared"], self.device)
         self._fit = Fit(**model.facts["fit"])
 

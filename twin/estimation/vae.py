@@ -17,8 +17,8 @@ from torch.nn.functional import pad, silu
 
 from twin.arrays import Complex, Real
 from twin.estimation.design import Design, Schooling
-from twin.learning.architecture import Weights
-from twin.learning.training import Adam, one_thread
+from twin.learning.optimiser import Adam, one_thread
+from twin.learning.store import Weights
 from twin.progress import progress
 from twin.streams import complex_normal
 

@@ -6,11 +6,12 @@ import numpy as np
 
 from twin.arrays import Complex, Index
 from twin.channel.world import Playback, World
+from twin.exchange import Context
 from twin.feedback.ends import Encoder
 from twin.feedback.measurement import PilotNoise, Window, received
 from twin.nr.cqi import subband_snr
 from twin.nr.report import Occasion
-from twin.parts import Context, FeedbackScheme
+from twin.parts import FeedbackScheme
 from twin.streams import Streams
 
 Table = dict[str, np.ndarray]

@@ -6,10 +6,11 @@ import numpy as np
 
 from twin.arrays import Complex, Index, Real
 from twin.errors import PartError
+from twin.exchange import Context
 from twin.kernels.jit import kernel
 from twin.nr.cqi import reported_snr
 from twin.nr.report import Message, Occasion, Report, choose_cqi
-from twin.parts import Context, FeedbackScheme
+from twin.parts import FeedbackScheme
 
 _WIDEST_FIELD = 63
 
@@ -109,7 +110,7 @@ class Decoder(End):
         if not 0 <= error < 1:
             raise PartError(f"{self._name}.error gave {error}; it must be from 0 to below 1")
         headroom, saturated = np.ones(len(vectors)), message.saturated
-        if saturated.any():
+        if np.count_nonzero(saturated):
             by_levels = port_snr[message.ues] * (self._cell.ports * (1 - error))
             np.maximum(by_levels / reported_snr(message.cqi), 1, out=headroom, where=saturated)
         return Report(**vars(message), vectors=vectors, error=error, headroom=headroom)

@@ -1,9 +1,10 @@
 """The ends of all the schemes that a plan asks for."""
 
+from twin.exchange import Context
 from twin.feedback.ends import Decoder, Encoder
 from twin.feedback.standard import of_codebook
 from twin.nr.codebook import Codebook
-from twin.parts import Context, FeedbackScheme
+from twin.parts import FeedbackScheme
 
 
 class Schemes:

@@ -8,9 +8,10 @@ from twin.arrays import Complex, Index, Records
 from twin.channel.world import World
 from twin.choices import OneOf
 from twin.errors import InputError
+from twin.exchange import Context
 from twin.nr.codebook import Codebook
 from twin.nr.report import Occasion
-from twin.parts import Context, FeedbackScheme
+from twin.parts import FeedbackScheme
 
 Combination = Literal[1, 2, 3, 4, 5, 6, 7, 8]
 

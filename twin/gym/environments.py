@@ -12,8 +12,8 @@ from gymnasium.utils import EzPickle
 from twin.api.stepping import Simulation
 from twin.arrays import Complex, Real
 from twin.errors import InputError
+from twin.exchange import Estimate, Request
 from twin.gym import translation
-from twin.parts import Estimate, Request
 from twin.scenario.loading import Source
 
 _DRAWN_SEEDS = range(10**6, 2**31)  # the seeds that people score on are never drawn

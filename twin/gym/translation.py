@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from twin.api.stepping import as_mask
 from twin.arrays import Complex, Real, power
 from twin.errors import PartError
-from twin.parts import Context, Estimate, Request
+from twin.exchange import Context, Estimate, Request
 
 BOUND = 5.0
 """No value of an observation is larger in size."""

@@ -1,1 +1,5 @@
-"""Compiled loops, and the vector type that they are written in."""
+"""Compiled loops, and the vector type that they are written in. Each loads on first use."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,10 +1,10 @@
-"""The principal direction of a set of channel samples."""
+"""The principal direction of channel samples, or of their second moment."""
 
 from typing import Any
 
 import numpy as np
 
-from twin.arrays import Complex, unit
+from twin.arrays import Complex, Index, Real, unit
 from twin.kernels.jit import kernel
 from twin.kernels.simd import TILE, multiply_add, round_up, zeros
 
@@ -84,3 +84,35 @@ def _power_iteration(real: Any, imag: Any, first: int) -> tuple[Any, Any, float]
         if change < _SETTLED:
             break
     return x, y, value
+
+
+@kernel
+def of_moments(
+    matrices: Complex, gains: Real, ues: Index, count: int, subbands: int
+) -> tuple[Complex, Complex, Real]:
+    """Moments, principal components and errors for `count` UEs, from (row, size, size) matrices.
+
+    The rows are the subbands of each of `ues`, and are multiplied by `gains`. The others stay zero.
+    """
+    size = matrices.shape[1]
+    moment = np.zeros((count, subbands, size, size), np.complex64)
+    principal, error = np.zeros((count, subbands, size), np.complex64), np.zeros(count)
+    real, imag = np.empty((size, size), np.float32), np.empty((size, size), np.float32)
+    for row, matrix in enumerate(matrices):
+        ue, t, trace, strongest = ues[row // subbands], row % subbands, 0.0, 0
+        for a in range(size):
+            trace += matrix[a, a].real
+            strongest = a if matrix[a, a].real > matrix[strongest, strongest].real else strongest
+        if trace == 0:
+            continue
+        scale = np.float32(1 / trace)
+        for a in range(size):
+            for b in range(size):
+                real[a, b], imag[a, b] = matrix[a, b].real * scale, matrix[a, b].imag * scale
+                moment[ue, t, a, b] = matrix[a, b] * gains[row]
+        x, y, share = _power_iteration(real, imag, strongest)
+        length = np.sqrt(share * trace * gains[row])
+        for a in range(size):
+            principal[ue, t, a] = complex(x[a] * length, y[a] * length)
+        error[ue] += min(max(1 - share, 1e-3), 0.99) / subbands
+    return moment, principal, error

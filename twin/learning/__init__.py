@@ -1,4 +1,4 @@
-"""The CVAE: its networks, training, sampling and storage."""
+"""Learned channel models: their examples, training, life cycle and storage."""
 
 import lazy_loader
 

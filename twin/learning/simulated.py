@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import Field
 
 from twin.channel.world import CHANNELS, World
 from twin.choices import own_code_hash
 from twin.errors import InputError, within
+from twin.exchange import Context
 from twin.files import by_content, digest
 from twin.learning.lineage import SAVED_PRINTS, Stretch, as_facts
-from twin.learning.store import Model, cached
-from twin.parts import Context, PolicyPart
+from twin.learning.store import Saved, cached
+from twin.parts import PolicyPart
+from twin.progress import progress
 from twin.provenance.reads import read_so_far
 from twin.settings import merged
 from twin.streams import Streams, stream
@@ -25,6 +27,9 @@ _CHECKED_PRINTS = 2**19
 class Simulated(PolicyPart):
     """Learns from other drops than those that it is scored on."""
 
+    slots_for_an_example: ClassVar[int] = 1
+    """Of one UE in the simulator."""
+
     simulator: dict[str, Any] = {}
     """`cell`, `ues`, `channel` and `slots` keys in which the simulator differs from the world."""
     points: int = Field(90_000, ge=2, le=10_000_000)
@@ -35,7 +40,9 @@ class Simulated(PolicyPart):
     """Seed of the simulator and the training. The run's own seed does not enter."""
 
     def fit(self, world: World) -> None:
-        self.simulator = fitted_simulator(self.simulator, world, self.points, self.drops).document()
+        self.simulator = fitted_simulator(
+            self.simulator, world, self.points * self.slots_for_an_example, self.drops
+        ).document()
 
     def trained_in(self) -> dict[str, Any] | None:
         return self.simulator or None
@@ -53,16 +60,25 @@ class Simulated(PolicyPart):
         world = World.parse(self.simulator).fitted()
         drops = self.drops if world.channel.random else 1
         share = min(self.points / (drops * world.slots * world.ues.count), 1)
-        for drop in range(drops):
+        for drop in progress(range(drops), "drops of training data"):
             yield world, partial(stream, "simulator", self.seed, drop), share
 
     def trained(
-        self, name: str, context: Context, train: Callable[[], Model], unused: set[str]
-    ) -> Model:
-        """The model from the cache, or else from `train`. The `unused` settings do not shape it."""
-        feedback = context.feedback.model_dump(
-            include={"pilot_gain_db", "cqi", "subband_cqi", "window_slots"}
-        )
+        self,
+        name: str,
+        context: Context,
+        train: Callable[[], Saved],
+        unused: set[str],
+        rehearsed: bool = False,
+    ) -> Saved:
+        """The model from the cache, or else from `train`. The `unused` settings do not shape it.
+
+        If it is `rehearsed`, the policy's plan and estimator and the whole uplink do.
+        """
+        keys = None if rehearsed else {"pilot_gain_db", "cqi", "subband_cqi", "window_slots"}
+        feedback: list[Any] = [context.feedback.model_dump(include=keys)]
+        for part in context.reporting if rehearsed else ():
+            feedback += [type(part).__name__, by_content(part.document()), part.code_hash()]
         pilots = context.pilots.round(5).tobytes().hex(), context.layout
         code = (
             type(self).__name__,
@@ -73,11 +89,11 @@ class Simulated(PolicyPart):
             [own_code_hash(), by_content(self.model_dump(exclude=unused)), feedback, pilots, code]
         )
 
-        def with_lineage() -> Model:
+        def with_lineage() -> Saved:
             model = train()
             facts = model.facts | as_facts(self._lineage(SAVED_PRINTS))
             reads = {"reads": read_so_far()} if self.code_hash() else {}
-            return Model(model.networks, facts | reads)
+            return Saved(model.networks, facts | reads)
 
         return cached(f"{name}-{key}", context.model_folders, with_lineage)
 

@@ -9,16 +9,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from twin.arrays import Real
 from twin.errors import InputError
 from twin.files import replacing, writing
-from twin.learning.architecture import Weights
 from twin.provenance.reads import read_again
 
 FORMAT_VERSION = 1
+Weights = dict[str, Real]
+"""One network's arrays, by name."""
 
 
 @dataclass
-class Model:
+class Saved:
     """Some networks by name, and the facts needed to use them."""
 
     networks: dict[str, Weights]
@@ -39,7 +41,7 @@ class Model:
             draft.write_bytes(save(arrays, {"twin": json.dumps(header)}))
 
     @classmethod
-    def load(cls, path: Path) -> "Model":
+    def load(cls, path: Path) -> "Saved":
         from safetensors import SafetensorError, safe_open
 
         try:
@@ -71,7 +73,7 @@ def cache_folder() -> Path:
     return Path(os.environ.get("TWIN_CACHE_DIR") or user_cache_path("twin")).absolute() / "models"
 
 
-def cached(name: str, folders: Sequence[Path], make: Callable[[], Model]) -> Model:
+def cached(name: str, folders: Sequence[Path], make: Callable[[], Saved]) -> Saved:
     """The model of this name from the first folder that has it whole, or else a new one.
 
     It is left in every folder that was tried. Other processes wait rather than train it too.
@@ -85,7 +87,7 @@ def cached(name: str, folders: Sequence[Path], make: Callable[[], Model]) -> Mod
         lock = FileLock(path.with_name(f".{name}.lock")).acquire()
     with lock:
         with suppress(InputError):
-            model = Model.load(path)
+            model = Saved.load(path)
             if "reads" not in model.facts or read_again(model.facts["reads"]):
                 return model
         model = cached(name, folders[1:], make)

@@ -4,8 +4,9 @@ import numpy as np
 from pydantic import Field
 
 from twin.arrays import Index, Real, power
+from twin.exchange import Context, Decision
 from twin.nr.mcs import MODULATION_BITS
-from twin.parts import Adapter, Context, Decision
+from twin.parts import Adapter
 from twin.phy.blocks import THRESHOLDS_DB, effective_sinr
 
 _MOST_OFFSET_DB = 30.0

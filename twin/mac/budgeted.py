@@ -8,11 +8,12 @@ from pydantic import Field
 
 from twin.arrays import Index, Mask, Real
 from twin.channel.world import World
+from twin.exchange import Context, Decision, Plan
 from twin.mac.aiming import Aim
 from twin.mac.plans import WithCodebooks
 from twin.nr import levels
 from twin.nr.report import Feedback, Report
-from twin.parts import Context, Decision, FeedbackScheme, Plan
+from twin.parts import FeedbackScheme
 
 _AGES = 6  # reports older than this are not told apart
 _RATES_IN_A_MEAN = 50
@@ -28,6 +29,8 @@ class Budgeted(WithCodebooks):
 
     bits_per_ue_slot: float = Field(16, gt=0, le=1e12)
     """The mean feedback over all the scenario's UEs, never exceeded from slot 0 to any slot."""
+    trigger_bits: int = Field(0, ge=0, le=1000)
+    """Charged to the budget for each report that is asked for on the downlink."""
     patience_slots: float = Field(25, ge=0)
     """Waiting this long counts as much as the mean gain from a report; 0 asks the UEs in turn."""
     aim_period_slots: int = Field(5000, ge=0)
@@ -50,7 +53,9 @@ class Budgeted(WithCodebooks):
 
     def start(self, context: Context) -> None:
         super().start(context)
-        cqi_bits = context.feedback.cqi_bits(context.cell.subbands) + 2 * levels.BITS
+        cqi_bits = (
+            context.feedback.cqi_bits(context.cell.subbands) + 2 * levels.BITS + self.trigger_bits
+        )
         self._prices = [scheme.most_bits() + cqi_bits for scheme in (self._coarse, self._fine)]
         self._funds, self._delay = 0.0, context.feedback.delay_slots
         self._aim = Aim(context, self.aim_period_slots, self.ue_specific, self.turn_polarisation)
@@ -60,7 +65,9 @@ class Budgeted(WithCodebooks):
 
     def observe(self, reports: Sequence[Report]) -> None:
         for report in reports:  # each was paid for as the largest of its kind
-            self._funds += float(np.sum(self._price(report.scheme) - report.bits))
+            self._funds += float(
+                np.sum(self._price(report.scheme) - self.trigger_bits - report.bits)
+            )
             self._aim.observe(report)
 
     def acknowledge(self, decision: Decision, rates: Real) -> None:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from twin.arrays import Mask, Real, from_db
+from twin.exchange import Decision, Estimate
 from twin.kernels.jit import kernel
-from twin.parts import Decision, Estimate
 from twin.precoding.selection import expected_rates
 
 _FIRST_SHARE = 0.025  # low, since only a slot that is shared can correct it

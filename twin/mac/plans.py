@@ -1,5 +1,6 @@
 """Report plans."""
 
+import itertools
 from typing import Annotated, Literal
 
 import numpy as np
@@ -7,8 +8,11 @@ from pydantic import Field
 
 from twin.channel.world import World
 from twin.errors import InputError
+from twin.exchange import Context, Decision, Plan
 from twin.feedback.standard import SCHEMES, Combination, EnhancedType2, Type1, Type2
-from twin.parts import Context, Decision, FeedbackScheme, Plan, Planner
+from twin.nr.pilots import probes, row_offsets
+from twin.nr.report import Feedback
+from twin.parts import Belief, Estimator, FeedbackScheme, Planner
 
 
 class WithCodebooks(Planner):
@@ -71,7 +75,7 @@ class WithCodebooks(Planner):
 
 
 class Periodic(WithCodebooks):
-    """The cell's pilots in every slot, and reports from every UE at fixed periods."""
+    """Pilots in every slot, and reports from every UE at fixed periods."""
 
     type1_period_slots: int = Field(1, ge=0)
     """Slots between Type I reports; 0 for none."""
@@ -79,6 +83,25 @@ class Periodic(WithCodebooks):
     """Slots between Type II reports; 0 for none."""
     type2_first_slots: int = Field(0, ge=0)
     """Type II is also sent in each of this many first slots."""
+    probing: bool | None = None
+    """Tilt the pilots up for one report in seven, and down for another, to show elevations.
+    Left out: only for a belief that learns from that, and UEs that keep no history of pilots."""
+
+    def suit(self, belief: Belief, estimator: Estimator, feedback: Feedback) -> None:
+        if self.probing is None:
+            keeps_history = estimator.remembers or feedback.window_slots > 1
+            self.probing = belief.learns_from_probes and not keeps_history
+
+    def changes_pilots(self) -> bool:
+        return bool(self.probing)
+
+    def start(self, context: Context) -> None:
+        super().start(context)
+        own = self._pilots
+        up, down = (
+            probes(context.cell) if self.probing and row_offsets(context.cell).any() else (own, own)
+        )
+        self._in_turn = itertools.cycle([own, own, up, own, own, down, own])
 
     def codebooks(self) -> set[str]:
         if self._scheme_replaces_type1():
@@ -97,7 +120,8 @@ class Periodic(WithCodebooks):
             due.append(self._fine if self._scheme_replaces_type1() else self._coarse)
         if _is_due(slot, self.type2_period_slots) or slot < self.type2_first_slots:
             due.append(self._fine)
-        return Plan(self._pilots, [(scheme, self._everyone) for scheme in due])
+        pilots = next(self._in_turn) if due else self._pilots
+        return Plan(pilots, [(scheme, self._everyone) for scheme in due])
 
 
 def _is_due(slot: int, period_slots: int) -> bool:

@@ -6,7 +6,8 @@ import numpy as np
 from pydantic import Field
 
 from twin.arrays import Real
-from twin.parts import Context, Decision, Estimate, Request, Scheduler
+from twin.exchange import Context, Decision, Estimate, Request
+from twin.parts import Scheduler
 
 
 class Everyone(Scheduler):

@@ -38,7 +38,7 @@ class LevelMeter:
         interference plus noise over the noise.
         """
         sending = saturated & (self._due_slot[ues] <= slot)
-        if not (self._period and sending.any()):
+        if not (self._period and np.count_nonzero(sending)):
             return None
         self._due_slot[ues[sending]] = slot + self._period
         snr = power(received[ues]).mean(axis=(1, 2), dtype=float) / self._cell.noise_power + 1e-30

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from twin.arrays import Complex, power
+from twin.arrays import Complex, Real, power
 from twin.errors import InputError
 from twin.streams import complex_normal, stream
 from twin.world.cell import Cell
@@ -17,6 +17,7 @@ PORT_LAYOUTS = {
     32: [(16, 1), (8, 2), (4, 4)],
 }
 """(N1, N2) for each number of ports, widest first (TS 38.214 Table 5.2.2.2.1-2)."""
+_PROBE_TURNS = 0.4  # of phase, across a port's rows
 
 
 def port_layout(cell: Cell) -> tuple[int, int]:
@@ -55,6 +56,24 @@ def pilot_matrix(cell: Cell) -> Complex:
     half = np.kron(weights(columns, n1), tilt[:, None] * weights(cell.rows, n2))
     half /= np.sqrt(power(half).sum(axis=0))
     return np.kron(np.eye(2), half).astype(np.complex64)
+
+
+def row_offsets(cell: Cell) -> Real:
+    """(antenna,): how far each lies above the middle of its port's rows, over their number.
+
+    These are zero unless the ports are subarrays of several rows.
+    """
+    rows = cell.rows // port_layout(cell)[1] if cell.pilots == "subarray" else 1
+    return (np.arange(cell.antennas) % rows - (rows - 1) / 2) / rows
+
+
+def probes(cell: Cell) -> list[Complex]:
+    """The cell's pilots tilted up and down, so far that they lose about 2 dB at its own tilt."""
+    turns = _PROBE_TURNS * row_offsets(cell)[:, None]
+    return [
+        pilot_matrix(cell) * np.exp(2j * np.pi * sign * turns, dtype=np.complex64)
+        for sign in (-1, 1)
+    ]
 
 
 def same_pilots(a: Complex, b: Complex) -> bool:

@@ -26,18 +26,30 @@ def moment_wmmse(
     `principal` holds its (ue, subband, antenna) principal components. Power beyond them fades, so
     the share `doubt` of it does not count as signal. A UE of weight 0 gets nothing.
     """
-    ues, subbands, antennas = principal.shape
-    weights = np.full(ues, weights, np.float64)
-    (served,) = weights.nonzero()
-    scale = inverse_noise(noise_power, ues)[served, None, None]
-    columns = (principal[served] * scale).swapaxes(0, 1).copy()
-    moments = (moment[served] * scale[..., None] ** 2).swapaxes(0, 1).copy()
-    precoder = np.zeros((subbands, antennas, ues), np.complex64)
+    weights = np.full(len(principal), weights, np.float64)
+    scale = inverse_noise(noise_power, len(principal))
+    principal, moment = (np.ascontiguousarray(x, np.complex64) for x in (principal, moment))
+    return _each_subband(principal, moment, scale, weights, iterations, float(doubt))
+
+
+@kernel
+def _each_subband(
+    principal: Complex, moment: Complex, scale: Real, weights: Real, iterations: int, doubt: float
+) -> Complex:
+    ues, subbands, size = principal.shape
+    served, precoder = np.flatnonzero(weights), np.zeros((subbands, size, ues), np.complex64)
+    columns = np.empty((len(served), size), np.complex128)
+    moments = np.empty((len(served), size, size), np.complex128)
     for t in range(subbands if len(served) else 0):
-        found = _iterate(
-            columns[t], moments[t], weights[served] / weights.max(), iterations, float(doubt)
-        )
-        precoder[t][:, served] = found.T
+        for i, ue in enumerate(served):
+            for a in range(size):
+                columns[i, a] = principal[ue, t, a] * scale[ue]
+                for b in range(size):
+                    moments[i, a, b] = moment[ue, t, a, b] * scale[ue] ** 2
+        found = _iterate(columns, moments, weights[served] / weights.max(), iterations, doubt)
+        for i, ue in enumerate(served):
+            for a in range(size):
+                precoder[t, a, ue] = found[i, a]
     return precoder
 
 

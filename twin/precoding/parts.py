@@ -1,18 +1,21 @@
 """The precoders as parts of a policy."""
 
 from abc import abstractmethod
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
 from twin import precoding
 from twin.arrays import Complex, Index, Mask, Real
-from twin.parts import Estimate, Precoder, Request
+from twin.exchange import Estimate, Request
+from twin.parts import Precoder
 
 
 class PerSubband(Precoder):
     """Solves each subband for the UEs that are worth a stream, in the estimate's coordinates."""
+
+    uses_samples: ClassVar[bool] = False
 
     noise_factor: float | None = Field(None, ge=1e-6, le=1e9)
     """Solve for all scheduled UEs, at this many times the true noise. Left out, the streams and
@@ -138,6 +141,8 @@ class MomentWmmse(Wmmse):
 
 class StochasticWmmse(PerSubband):
     """Stochastic WMMSE, one step for each of the belief's samples; WMMSE if it has none."""
+
+    uses_samples: ClassVar[bool] = True
 
     rho: float = Field(0.01, ge=0, le=1e6)
     """Weight of the pull towards the previous step."""

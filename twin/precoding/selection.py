@@ -11,8 +11,8 @@ Over a coded link the SINR is divided by a gap, and ends at that of the highest 
 import numpy as np
 
 from twin.arrays import Complex, Mask, Real
+from twin.exchange import Estimate, Request
 from twin.kernels.jit import kernel
-from twin.parts import Estimate, Request
 from twin.phy.blocks import CODED_GAP, HIGHEST_SINR
 
 

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from twin import precoding
 from twin.arrays import power, unit
 from twin.channel.world import World
-from twin.learning.architecture import Examples
+from twin.learning.models.paper.architecture import Examples
 from twin.learning.simulated import fitted_simulator
 from twin.reproduce.protocol import (
     SAMPLES,

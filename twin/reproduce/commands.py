@@ -17,7 +17,7 @@ from loky import cpu_count
 from twin import outputs
 from twin.errors import InputError
 from twin.execution.workers import new_pool
-from twin.learning.architecture import check_device
+from twin.learning.devices import check_device
 from twin.nr.pilots import port_layout
 from twin.progress import Count, posted, posting, reporting
 from twin.reproduce import beamforming as first

@@ -12,7 +12,7 @@ from twin.analysis.intervals import over_seeds
 from twin.arrays import Complex, Real, power
 from twin.estimation import Design, MarkovVae, Schooling, linear
 from twin.files import digest
-from twin.learning.store import Model, cache_folder, cached
+from twin.learning.store import Saved, cache_folder, cached
 from twin.reproduce import tracks
 from twin.streams import complex_normal, stream
 
@@ -49,11 +49,11 @@ FULL = Scale(100_000, 10_000, 10_000, 20_000, 200_000)
 def _data(scale: Scale) -> tuple[Complex, Complex]:
     """The training and validation tracks, made once for all the workers."""
 
-    def make() -> Model:
+    def make() -> Saved:
         made = {
             name: tracks.tracks(name, getattr(scale, name)) for name in ("training", "validation")
         }
-        return Model({"tracks": {name: h.view(np.float32) for name, h in made.items()}}, {})
+        return Saved({"tracks": {name: h.view(np.float32) for name, h in made.items()}}, {})
 
     stored = cached(f"tracks-{scale.training}-{scale.validation}", [cache_folder()], make).networks[
         "tracks"
@@ -70,17 +70,17 @@ def candidates() -> list[tuple[str, Design]]:
     return list(dict.fromkeys(memories[::-1] + shapes[::-1]))
 
 
-def trained(design: Design, steps: int, scale: Scale) -> Model:
+def trained(design: Design, steps: int, scale: Scale) -> Saved:
     """A network with its validation ELBO, from the cache if it was trained before."""
 
-    def train() -> Model:
+    def train() -> Saved:
         (training, validation), schooling = (
             _data(scale),
             Schooling(steps=steps, device=scale.device),
         )
         network = MarkovVae.untrained(design, stream("start"), scale.device)
         network.fit(training, schooling, stream("training"))
-        return Model(
+        return Saved(
             {"shared": network.weights()},
             {"elbo": network.elbo(validation, schooling, stream("validation"))},
         )
@@ -189,7 +189,7 @@ def run_all(scale: Scale, parallel: Callable[..., Iterator[Any]]) -> tuple[list[
     }
     finished = parallel(lambda design: trained(design, scale.steps, scale), chosen.values())
 
-    def network(design: Design, model: Model) -> MarkovVae:
+    def network(design: Design, model: Saved) -> MarkovVae:
         return MarkovVae(design, model.networks["shared"], scale.device)
 
     best = {

@@ -12,12 +12,12 @@ from twin.api.stepping import Simulation
 from twin.arrays import Complex, Index, Real, power, unit
 from twin.channel.models import ChannelModel
 from twin.channel.world import World
+from twin.exchange import Context, Estimate
 from twin.feedback.dataset import joined, reported_channels
 from twin.feedback.standard import Type1, Type2
 from twin.kernels.principal import principal_components
-from twin.learning.architecture import Architecture, Examples, Recipe
+from twin.learning.models.paper.architecture import Architecture, Examples, Recipe
 from twin.nr.report import Feedback
-from twin.parts import Context, Estimate
 from twin.streams import complex_normal, stream
 from twin.world.cell import Cell
 

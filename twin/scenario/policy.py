@@ -6,9 +6,12 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, model_validator
 
 from twin.belief.codebook import Codeword, NoisyCodeword
-from twin.belief.offline import OfflineCvae
-from twin.belief.online import OnlineCvae
 from twin.belief.oracle import Oracle
+from twin.belief.paper.offline import PaperOffline
+from twin.belief.paper.online import PaperOnline
+from twin.belief.pretrained import Pretrained
+from twin.belief.retrained import Finetuned, Retrained
+from twin.belief.saved import paper_kind
 from twin.belief.tracking import Tracking
 from twin.choices import OneOf
 from twin.errors import suggest
@@ -53,8 +56,11 @@ PARTS = {
         {
             "codeword": Codeword,
             "noisy-codeword": NoisyCodeword,
-            "offline-cvae": OfflineCvae,
-            "online-cvae": OnlineCvae,
+            "offline-cvae": Pretrained,
+            "online-cvae": Retrained,
+            "finetuned-cvae": Finetuned,
+            "paper-offline": PaperOffline,
+            "paper-online": PaperOnline,
             "tracking": Tracking,
             "oracle": Oracle,
         },
@@ -113,6 +119,9 @@ class Policy(Settings):
         own = {
             key: _overridden(PARTS[key], part, table.get(key, {})) for key, part in parts.items()
         }
+        belief = own["belief"]
+        if belief.get("kind") in ("offline-cvae", "online-cvae") and "model_path" in belief:
+            belief["kind"] = paper_kind(belief["model_path"]) or belief["kind"]
         return table | own
 
     def parts(self) -> dict[str, PolicyPart]:

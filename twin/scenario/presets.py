@@ -13,6 +13,9 @@ DEFAULT_PARTS: Parts = {
     "adaptation": {"kind": "outer-loop"},
 }
 
+_WITH_TYPE2 = {"kind": "periodic", "type2_period_slots": 10}
+_ON_MOMENTS = {"kind": "moment-wmmse"}
+
 PRESETS: dict[str, Parts] = {
     "oracle": {
         "plan": {"kind": "periodic", "type1_period_slots": 0},
@@ -28,19 +31,37 @@ PRESETS: dict[str, Parts] = {
     "type2-wmmse": {
         "plan": {"kind": "periodic", "type1_period_slots": 0, "type2_period_slots": 1},
     },
-    "offline-cvae": {
-        "belief": {"kind": "offline-cvae"},
+    "paper-offline": {
+        "belief": {"kind": "paper-offline"},
         "precoder": {"kind": "stochastic-wmmse"},
     },
-    "online-cvae": {
-        "plan": {"kind": "periodic", "type2_period_slots": 10},
-        "belief": {"kind": "online-cvae"},
+    "paper-online": {
+        "plan": _WITH_TYPE2,
+        "belief": {"kind": "paper-online"},
         "precoder": {"kind": "stochastic-wmmse"},
+    },
+    "tracked-type1": {"belief": {"kind": "tracking"}, "precoder": _ON_MOMENTS},
+    "tracked": {"plan": _WITH_TYPE2, "belief": {"kind": "tracking"}, "precoder": _ON_MOMENTS},
+    "mixture": {
+        "plan": {"kind": "periodic", "probing": False},
+        "belief": {"kind": "offline-cvae", "network": "mixture", "learning_rate": 0.02},
+        "precoder": _ON_MOMENTS,
+    },
+    "offline-cvae": {"belief": {"kind": "offline-cvae"}, "precoder": _ON_MOMENTS},
+    "online-cvae": {
+        "plan": _WITH_TYPE2,
+        "belief": {"kind": "online-cvae"},
+        "precoder": _ON_MOMENTS,
+    },
+    "finetuned-cvae": {
+        "plan": _WITH_TYPE2,
+        "belief": {"kind": "finetuned-cvae"},
+        "precoder": _ON_MOMENTS,
     },
     "adaptive": {
         "plan": {"kind": "budgeted"},
         "estimator": {"kind": "predictor"},
         "belief": {"kind": "tracking"},
-        "precoder": {"kind": "moment-wmmse"},
+        "precoder": _ON_MOMENTS,
     },
 }

@@ -97,6 +97,7 @@ def _check_numerology(scenario: Scenario) -> None:
 
 
 def _fit_policy(policy: Policy, scenario: Scenario, pilots: Any) -> None:
+    policy.plan.suit(policy.belief, policy.estimator, scenario.feedback)
     for key, part in policy.all_parts().items():
         with within(key):
             part.fit(scenario.world())
@@ -104,7 +105,7 @@ def _fit_policy(policy: Policy, scenario: Scenario, pilots: Any) -> None:
         if part.needs_cell_pilots and policy.plan.changes_pilots():
             raise InputError(
                 f"{key}: is trained for the cell's own pilots, but the plan changes them; turn "
-                "off its aiming and turn_polarisation"
+                "off its probing, aiming and turn_polarisation"
             )
     belief, sent = policy.belief, policy.plan.codebooks()
     if sent is not None and (lacking := belief.needs() - sent):

@@ -29,3 +29,7 @@ class Clock(simpy.Environment):
     def at(self, slot: int, phase: Phase) -> simpy.Timeout:
         """Wait for a phase of a slot. SimPy refuses one that has passed."""
         return simpy.Timeout(self, slot * PHASES + phase - self._now)
+
+    @property
+    def slot(self) -> int:
+        return int(self.now) // PHASES

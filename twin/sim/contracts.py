@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from twin.arrays import Complex
+from twin.arrays import Complex, all_finite
 from twin.errors import PartError
-from twin.parts import Context, Estimate, Request
+from twin.exchange import Context, Estimate, Request
 
 
 def check_estimate(belief: object, estimate: Estimate, slot: int, context: Context) -> None:
@@ -20,12 +20,12 @@ def check_estimate(belief: object, estimate: Estimate, slot: int, context: Conte
         )
     if np.count_nonzero(np.floor(estimate.error)):
         raise PartError(f"{name} gave an error outside [0, 1) in slot {slot}")
-    if not np.isfinite(estimate.principal).all():
+    if not all_finite(estimate.principal):
         raise PartError(f"{name} gave NaN or infinite values in slot {slot}")
 
 
 def check_weights(scheduler: object, served: Request) -> None:
-    if not np.isfinite(served.weights[served.active]).all():
+    if not all_finite(served.weights[served.active]):
         raise PartError(
             f"{type(scheduler).__name__} gave NaN or infinite weights in slot {served.slot}"
         )

@@ -7,8 +7,8 @@ import numpy as np
 
 from twin.arrays import Mask, Real
 from twin.errors import PartError
+from twin.exchange import Decision
 from twin.nr.report import Message
-from twin.parts import Decision
 from twin.phy.reception import deliver
 from twin.sim.air import Air
 from twin.sim.clock import Clock, Phase, Process
@@ -73,7 +73,7 @@ class Downlink:
     def _receive(self, slot: int, decision: Decision) -> Outcome:
         air, terminals = self._air, self._terminals
         sinr, shares, used = deliver(air.channel, decision.precoder, air.noise_power)
-        if not used <= _POWER_LIMIT or shares[~decision.served.active].any():
+        if not used <= _POWER_LIMIT or shares @ ~decision.served.active:
             raise PartError(
                 f"the precoder of slot {slot} has power {used:.6g}; it must be finite, at most 1, "
                 "and zero for the UEs that are not scheduled"

@@ -2,14 +2,15 @@
 
 import json
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from twin.arrays import Real
 from twin.choices import Part
 from twin.errors import PartError
+from twin.exchange import Decision, Fit
 from twin.logs.writer import UnitLog
-from twin.parts import Decision, Fit
 from twin.phy.directions import AZIMUTHS_DEG, azimuth_patterns, principal_angles
 from twin.scenario.schema import Scenario
 from twin.sim.air import Air
@@ -108,7 +109,9 @@ class Recorder:
                     "events", slot, kind=settings["kind"], ue=ue, detail=json.dumps(settings)
                 )
 
-    def on_job(self, slot: int | None, ready_slot: int, fits: list[Fit]) -> None:
+    def on_job(
+        self, part: str, slot: int | None, ready_slot: int, fits: list[Fit], deployed: bool
+    ) -> None:
         for fit in fits:
             self._log.add(
                 "training",
@@ -116,21 +119,14 @@ class Recorder:
                 ue=fit.ue,
                 ready_slot=ready_slot,
                 model_version=fit.version,
-                deployed=fit.usable and ready_slot < self._scenario.slots,
+                deployed=fit.usable and deployed,
                 labels=fit.labels,
                 steps=fit.steps,
                 loss=fit.losses[-1] if fit.losses else None,
                 kl=fit.kl,
                 losses=fit.losses,
+                part=part,
             )
-            if slot is not None:
-                self._log_model_event(slot, "training", fit)
 
-    def on_swap(self, slot: int, fits: list[Fit]) -> None:
-        for fit in fits:
-            self._log_model_event(slot, "swap" if fit.usable else "diverged", fit)
-
-    def _log_model_event(self, slot: int, kind: str, fit: Fit) -> None:
-        self._log.add(
-            "events", slot, kind=kind, ue=fit.ue, detail=json.dumps({"model_version": fit.version})
-        )
+    def on_event(self, kind: str, ue: int | None, detail: dict[str, Any]) -> None:
+        self._log.add("events", self._clock.slot, kind=kind, ue=ue, detail=json.dumps(detail))

@@ -7,18 +7,20 @@ import numpy as np
 import simpy
 
 from twin.arrays import Complex, Mask, Real
+from twin.exchange import Context, Decision, Estimate, Plan, Request
 from twin.feedback.ends import Decoder
 from twin.mac.leakage import LeakageLoop
 from twin.nr import levels
 from twin.nr.codebook import Codebook
-from twin.nr.pilots import same_pilots
 from twin.nr.report import Message, Occasion
-from twin.parts import Context, Decision, Estimate, FeedbackScheme, Plan, Request
+from twin.parts import FeedbackScheme
 from twin.scenario.policy import Policy
 from twin.sim import contracts
 from twin.sim.clock import Clock, Phase, Process
 from twin.sim.console import Console
 from twin.sim.delay_line import DelayLine
+
+_MOST_KNOWN_PILOTS = 8
 
 
 class BaseStation:
@@ -41,7 +43,7 @@ class BaseStation:
         self._noise_power = np.full(context.ues, context.cell.noise_power)
         self._weights = np.ones(context.ues)
         self._noise_power.flags.writeable = self._weights.flags.writeable = False
-        self._checked_pilots = context.pilots
+        self._known_pilots: dict[tuple[tuple[int, ...], bytes], Complex] = {}
         # A plan is made after a slot's decision, and takes as long to arrive as a report.
         self.lead_slots = max(context.feedback.delay_slots, 1)
         self._notices = DelayLine(clock, self.lead_slots, tell_of_loss, Phase.WORLD)
@@ -65,7 +67,7 @@ class BaseStation:
                 snr = levels.port_snr(message.levels[sent], self._context.cell)
                 self._port_snr[message.ues[sent]] = snr
             reports.append(self._decoder_of(message.scheme).receive(message, self._port_snr))
-        if self._missed.any():
+        if np.count_nonzero(self._missed):
             self._note_losses(slot, plan)
         if reports:
             self._policy.plan.observe(reports)
@@ -122,10 +124,14 @@ class BaseStation:
         return Decision(estimate, waiting, eligible.active, served, precoder)
 
     def _own_selection(self, estimate: Estimate, request: Request) -> Request:
-        return self._policy.scheduler.select(estimate, request) if request.active.any() else request
+        return (
+            self._policy.scheduler.select(estimate, request)
+            if np.count_nonzero(request.active)
+            else request
+        )
 
     def _own_precoder(self, estimate: Estimate, request: Request) -> Complex:
-        if request.active.any():
+        if np.count_nonzero(request.active):
             return self._policy.precoder.precode(estimate, request)
         return np.zeros((1, len(self._context.pilots), self._context.ues), np.complex64)
 
@@ -133,8 +139,16 @@ class BaseStation:
         return self._policy.plan.plan(slot, latest) if slot < self._context.slots else None
 
     def _adopt(self, slot: int, plan: Plan) -> None:
-        if not same_pilots(plan.pilots, self._checked_pilots):
-            contracts.check_pilots(self._policy.plan, plan.pilots, slot, self._context)
-            self._checked_pilots = np.array(plan.pilots, np.complex64)
-            self._checked_pilots.flags.writeable = False
-        self._plans[slot] = Plan(self._checked_pilots, plan.reports)
+        self._plans[slot] = Plan(self._frozen(plan.pilots, slot), plan.reports)
+
+    def _frozen(self, pilots: Complex, slot: int) -> Complex:
+        """A checked copy that nobody can change, and the same one for the same values."""
+        if pilots is self._context.pilots:
+            return pilots
+        if (key := (pilots.shape, pilots.tobytes())) not in self._known_pilots:
+            contracts.check_pilots(self._policy.plan, pilots, slot, self._context)
+            if len(self._known_pilots) == _MOST_KNOWN_PILOTS:
+                self._known_pilots.clear()
+            self._known_pilots[key] = frozen = np.array(pilots, np.complex64)
+            frozen.flags.writeable = False
+        return self._known_pilots[key]

@@ -4,14 +4,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from twin.arrays import Complex
+from twin.arrays import Complex, all_finite
 from twin.errors import PartError
+from twin.exchange import Context, Measurement, Plan
 from twin.feedback.ends import Encoder
 from twin.feedback.measurement import Window, received
 from twin.nr import levels
 from twin.nr.codebook import Codebook
 from twin.nr.report import Message, Occasion
-from twin.parts import Context, Estimator, FeedbackScheme, Measurement, Plan
+from twin.parts import Estimator, FeedbackScheme
 from twin.sim.air import Air
 from twin.sim.clock import Clock, Phase, Process
 from twin.sim.console import Console
@@ -44,7 +45,9 @@ class Terminals:
         for slot in range(self._slots):
             yield self._clock.at(slot, Phase.MEASURE)
             plan = plan_for(slot)
-            sounded = self._always_sounded or any(asked.any() for _, asked in plan.reports)
+            sounded = self._always_sounded or any(
+                np.count_nonzero(asked) for _, asked in plan.reports
+            )
             self.pilot_ports = sounded * plan.pilots.size // plan.pilots.shape[-2]
             heard = received(air.channel, plan.pilots, air.noise)
             noise_power = air.pilot_noise.power * air.noise_rise
@@ -52,7 +55,7 @@ class Terminals:
             estimate = yield from ask("estimator", self._estimator.estimate, measurement)
             self.sent = self._messages(plan, measurement, self._checked(estimate, measurement))
             arriving = self.sent
-            if air.lost.any():
+            if np.count_nonzero(air.lost):
                 arriving = [message.only(~air.lost[message.ues]) for message in arriving]
             uplink.send(slot, [message for message in arriving if len(message.ues)])
 
@@ -62,7 +65,7 @@ class Terminals:
 
     def _checked(self, estimate: Complex, measurement: Measurement) -> Complex:
         estimate, wanted = np.asarray(estimate, np.complex64), measurement.received.shape
-        if estimate.shape != wanted or not np.isfinite(estimate).all():
+        if estimate.shape != wanted or not all_finite(estimate):
             raise PartError(
                 f"{type(self._estimator).__name__}.estimate must give finite values of shape "
                 f"(ue, subband, port) = {wanted}; in slot {measurement.slot} it gave "

@@ -12,10 +12,11 @@ import simpy
 
 from twin.arrays import Mask, Real
 from twin.errors import PartError
+from twin.exchange import Decision
 from twin.mac.settings import Link, Traffic
 from twin.mac.traffic import Packet, Queue, Segments
 from twin.nr.mcs import EFFICIENCY, MODULATION_BITS
-from twin.parts import Adapter, Decision
+from twin.parts import Adapter
 from twin.phy.blocks import block_error_rate, effective_sinr
 from twin.scenario.schema import Scenario
 from twin.sim.air import Air

@@ -133,9 +133,13 @@ class PhaseDrift(AntennaEvent):
     """The standard deviation of those rates."""
     duration_s: float | None = Field(None, gt=0)
     """How long they turn, after which the errors stay. Left out: to the end."""
+    group: int | None = Field(None, ge=1)
+    """This many successive antennas share a phase; `cell.rows` gives one to each column and
+    polarisation. Left out: 1."""
 
     def apply(self, block: Block, since_s: np.ndarray, streams: Streams) -> None:
         rates = np.radians(self.rate_deg_per_s) * streams().standard_normal(block.channel.shape[-1])
+        rates = rates[np.arange(len(rates)) // (self.group or 1)]
         if self.antennas:
             rates *= np.isin(np.arange(len(rates)), self.antennas)
         turn = np.exp(1j * np.outer(np.clip(since_s, 0, self.duration_s), rates))

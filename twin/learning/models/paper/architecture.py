@@ -1,30 +1,15 @@
 """The CVAE of Li et al. (sections IV-D and V-B): its layers, inputs and training recipe."""
 
 from dataclasses import dataclass
-from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
 from twin.arrays import Complex, Real, unit
-from twin.errors import InputError
+from twin.learning.store import Weights
 from twin.settings import Settings
 
-Weights = dict[str, Real]
-"""One network's arrays, by `layer.part`."""
 NORM_EPSILON = 1e-5
-Device = Annotated[str, Field(pattern=r"^(cpu|cuda(:\d+)?)$")]
-
-
-def check_device(device: str) -> None:
-    """Refuse a device that this machine lacks. Torch is imported only to look for a GPU."""
-    if device == "cpu":
-        return
-    import torch
-
-    gpus = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
-    if device not in (known := ["cpu", *(["cuda"] if gpus else []), *gpus]):
-        raise InputError(f"device: this machine has no {device!r}; choose from {', '.join(known)}")
 
 
 @dataclass(frozen=True)

@@ -11,17 +11,17 @@ from pydantic import Field, model_validator
 
 from twin import learning
 from twin.belief.codebook import NoisyCodeword
-from twin.belief.cvae import Cvae
+from twin.belief.paper.shared import PaperCvae
 from twin.channel.world import World
-from twin.learning.architecture import Architecture, Examples, Weights
+from twin.exchange import Context, Estimate, Fit, Job, Request
 from twin.learning.lineage import as_facts, from_facts, stretch_of
-from twin.learning.store import Model
+from twin.learning.models.paper.architecture import Architecture, Examples
+from twin.learning.store import Saved, Weights
 from twin.nr.report import Feedback, Report
-from twin.parts import Context, Estimate, Fit, Job, Request
 from twin.settings import KeyProblem
 
 
-class OnlineCvae(Cvae, NoisyCodeword):
+class PaperOnline(PaperCvae, NoisyCodeword):
     """Retrains in the background. A UE without a model yet is served as by `noisy-codeword`."""
 
     scheme: ClassVar[str] = "online"
@@ -40,7 +40,7 @@ class OnlineCvae(Cvae, NoisyCodeword):
     """Start from the UE's previous weights."""
 
     @model_validator(mode="after")
-    def _check_labels(self) -> "OnlineCvae":
+    def _check_labels(self) -> "PaperOnline":
         if self.least_labels > self.buffer_labels:
             raise KeyProblem("buffer_labels", f"is less than least_labels ({self.least_labels})")
         return self
@@ -142,4 +142,4 @@ class OnlineCvae(Cvae, NoisyCodeword):
         if self._weights:
             networks = {str(ue): weights for ue, weights in self._weights.items()}
             lineage = self._lineage + ([stretch_of(origin)] if self._has_learned else [])
-            Model(networks, self._facts(self._architecture) | as_facts(lineage)).save(path)
+            Saved(networks, self._network_facts(self._architecture) | as_facts(lineage)).save(path)

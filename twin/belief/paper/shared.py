@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -10,24 +9,22 @@ from pydantic import Field
 
 from twin.arrays import Complex, Index
 from twin.belief.codebook import Sampling
+from twin.belief.saved import WithSavedModel
 from twin.channel.world import World
-from twin.errors import InputError, PartError, within
+from twin.errors import PartError
+from twin.exchange import Context
 from twin.feedback.standard import Type1
-from twin.learning.architecture import Architecture, Device, Recipe, check_device
-from twin.learning.lineage import Stretch, from_facts
-from twin.learning.store import Model
+from twin.learning.models.paper.architecture import Architecture, Recipe
 from twin.nr.pilots import same_pilots
 from twin.nr.report import Feedback, Report
-from twin.parts import Context
 
 if TYPE_CHECKING:
-    from twin.learning.sampling import Decoders
+    from twin.learning.models.paper.sampling import Decoders
 
 
-class Cvae(Sampling, Recipe):
+class PaperCvae(WithSavedModel, Sampling, Recipe):
     """Draws channels from a decoder, given the latest Type I report."""
 
-    scheme: ClassVar[str]
     needs_cell_pilots: ClassVar[bool] = True
 
     width: int = Field(64, ge=2, le=2048)
@@ -38,15 +35,6 @@ class Cvae(Sampling, Recipe):
     """Residual blocks in the decoder."""
     anchored: bool = False
     """Add the coarse estimate to the decoder's output. The paper's networks do not."""
-    device: Device = "cpu"
-    """Where training runs: "cpu" or "cuda"."""
-    model_path: str | None = None
-    """A model that an earlier run saved. Its own architecture applies."""
-
-    def fit(self, world: World) -> None:
-        check_device(self.device)
-        if self.model_path is None:
-            super().fit(world)
 
     def needs(self) -> set[str]:
         return {"type1"}
@@ -60,10 +48,6 @@ class Cvae(Sampling, Recipe):
 
     def _networks(self, world: World) -> int:
         return 1
-
-    def check_pilots(self, pilots: Complex) -> None:
-        with within("model_path", ": "):
-            self.saved_model(pilots)
 
     def start(self, context: Context) -> None:
         super().start(context)
@@ -86,34 +70,8 @@ class Cvae(Sampling, Recipe):
         rows = np.repeat(which, subbands), coarse.reshape(-1, size), self._latest.snr.ravel()
         return decoders.sample(*rows, self.samples, self._rng).reshape(-1, ues, subbands, size)
 
-    def learned_from(self) -> dict[str, list[Stretch]]:
-        if self.model_path is None:
-            return {}
-        return {"model_path": from_facts(Model.load(Path(self.model_path)).facts)}
-
-    def saved_model(self, pilots: Complex) -> Model | None:
-        """The model at `model_path`, if it fits this scheme and these pilots."""
-        if self.model_path is None:
-            return None
-        model = Model.load(Path(self.model_path))
-        if (scheme := model.facts.get("scheme", "estimator")) != self.scheme:
-            raise InputError(f"{self.model_path} holds an {scheme} model, not an {self.scheme} one")
-        theirs = np.array(model.facts["pilots"], np.float32).view(np.complex64)
-        if theirs.shape != pilots.shape or not np.allclose(theirs, pilots, atol=1e-5):
-            raise InputError(
-                f"{self.model_path} was trained for other pilots; its cell had "
-                f"{model.facts['cell']}"
-            )
-        return model
-
     def _architecture_for(self, size: int) -> Architecture:
         return Architecture(size, self.width, self.residual_blocks, self.latent, self.anchored)
 
-    def _facts(self, architecture: Architecture) -> dict[str, Any]:
-        keys = {"columns", "rows", "polarisations", "ports", "pilots", "tilt_deg"}
-        return {
-            "scheme": self.scheme,
-            "architecture": asdict(architecture),
-            "cell": self._context.cell.model_dump(include=keys),
-            "pilots": np.ascontiguousarray(self._context.pilots).view(np.float32).tolist(),
-        }
+    def _network_facts(self, architecture: Architecture) -> dict[str, Any]:
+        return self._facts(self._context) | {"architecture": asdict(architecture)}

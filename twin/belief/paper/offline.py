@@ -8,21 +8,22 @@ import numpy as np
 from pydantic import Field
 
 from twin import learning
-from twin.belief.cvae import Cvae
+from twin.belief.paper.shared import PaperCvae
 from twin.channel.world import World
 from twin.errors import PartError
+from twin.exchange import Context, Estimate, Fit, Request
 from twin.feedback.dataset import joined, reported_channels
 from twin.feedback.standard import Type1, Type2
-from twin.learning.architecture import Architecture, Examples
 from twin.learning.lineage import Stretch
+from twin.learning.models.paper.architecture import Architecture, Examples
 from twin.learning.simulated import Simulated
-from twin.learning.store import Model
+from twin.learning.store import Saved
 from twin.nr.report import Feedback
-from twin.parts import Context, Estimate, FeedbackScheme, Fit, Request
+from twin.parts import FeedbackScheme
 from twin.streams import complex_normal, stream
 
 
-class OfflineCvae(Cvae, Simulated):
+class PaperOffline(PaperCvae, Simulated):
     """A CVAE trained before the run, on other drops than those that it is scored on."""
 
     scheme: ClassVar[str] = "offline"
@@ -37,7 +38,7 @@ class OfflineCvae(Cvae, Simulated):
     """Variance of noise added to the labels, relative to their mean power per antenna."""
 
     def learned_from(self) -> dict[str, list[Stretch]]:
-        return Cvae.learned_from(self) or Simulated.learned_from(self)
+        return PaperCvae.learned_from(self) or Simulated.learned_from(self)
 
     def least_bytes(self, world: World, feedback: Feedback) -> Iterator[tuple[str, int]]:
         yield from super().least_bytes(world, feedback)
@@ -71,7 +72,7 @@ class OfflineCvae(Cvae, Simulated):
         pilots = self._context.pilots
         return np.eye(size, dtype=np.complex64) if size == pilots.shape[1] else pilots.T
 
-    def _train(self) -> Model:
+    def _train(self) -> Saved:
         examples = self._examples()
         architecture = self._architecture_for(examples.labels.shape[1])
         rng = stream("offline training", self.seed)
@@ -86,7 +87,9 @@ class OfflineCvae(Cvae, Simulated):
         )
         if not fit.usable:
             raise PartError(f"offline training diverged at learning_rate = {self.learning_rate:g}")
-        return Model({"shared": trained.weights}, self._facts(architecture) | {"fit": asdict(fit)})
+        return Saved(
+            {"shared": trained.weights}, self._network_facts(architecture) | {"fit": asdict(fit)}
+        )
 
     def _examples(self) -> Examples:
         context = replace(self._context, cell=World.parse(self.simulator).fitted().cell)

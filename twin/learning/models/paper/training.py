@@ -2,17 +2,23 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import batch_norm
-from torch.optim.adam import adam
 
-from twin.learning.architecture import NORM_EPSILON, Architecture, Examples, Layer, Recipe, Weights
+from twin.learning.models.paper.architecture import (
+    NORM_EPSILON,
+    Architecture,
+    Examples,
+    Layer,
+    Recipe,
+)
+from twin.learning.optimiser import Adam, one_thread
+from twin.learning.store import Weights
 from twin.progress import progress
 
 _STATISTICS_EXAMPLES = 4096
@@ -54,17 +60,6 @@ def train(
             data = [(examples[k].features(), rngs[k]) for k in members]
             results.update(zip(members, stack.fit(recipe, steps, data), strict=True))
     return [results[k] for k in range(len(examples))]
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Sums split over threads round differently, and results must not depend on the cores."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
 
 
 class _Stack:
@@ -162,31 +157,3 @@ class _Stack:
             .copy()
             for name, array in self._arrays.items()
         }
-
-
-class Adam:
-    """Torch's fused Adam step without `Optimizer`, whose first use imports for a second."""
-
-    def __init__(self, arrays: list[Tensor]) -> None:
-        self._arrays = arrays
-        self._moments = [[torch.zeros_like(array) for array in arrays] for _ in range(2)]
-        self._steps = [array.new_zeros(()) for array in arrays]
-
-    @torch.no_grad()
-    def step(self, gradients: Sequence[Tensor], rate: float) -> None:
-        adam(
-            self._arrays,
-            [gradient.contiguous() for gradient in gradients],
-            self._moments[0],
-            self._moments[1],
-            [],
-            self._steps,
-            fused=True,
-            amsgrad=False,
-            beta1=0.9,
-            beta2=0.999,
-            lr=rate,
-            weight_decay=0.0,
-            eps=1e-8,
-            maximize=False,
-        )

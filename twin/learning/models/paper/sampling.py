@@ -5,7 +5,8 @@ import numpy as np
 from twin.arrays import Complex, Index, Real
 from twin.kernels.decoder import decode
 from twin.kernels.simd import TILE, round_up, zeros
-from twin.learning.architecture import NORM_EPSILON, Architecture, Weights, conditions
+from twin.learning.models.paper.architecture import NORM_EPSILON, Architecture, conditions
+from twin.learning.store import Weights
 
 
 class Decoders:

@@ -1,0 +1,1 @@
+"""The two CVAE schemes of Li et al., which are conditioned on the latest report alone."""

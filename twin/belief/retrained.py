@@ -1,0 +1,169 @@
+"""Learned beliefs that are trained during the run, from scratch or after a simulator."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from twin import learning
+from twin.arrays import Index, Real
+from twin.belief.learned import Learned, example_bytes
+from twin.belief.pretrained import Pretrained
+from twin.belief.tracking import Tracking
+from twin.channel.world import World
+from twin.exchange import Context, Estimate, Fit, Job, Request
+from twin.learning.lineage import as_facts, stretch_of
+from twin.nr.report import Feedback, Report
+from twin.settings import KeyProblem
+
+if TYPE_CHECKING:
+    from twin.learning.examples import Pairs
+    from twin.learning.history import History
+    from twin.learning.model import Model
+
+_MOST_PASSES = 20
+
+
+class Retrained(Learned):
+    """A model trained during the run, on the fine reports. Until one has proved better than the
+    tracked covariance, and whenever it is found worse, the tracked covariance serves."""
+
+    epochs: int = Field(2, ge=1, le=10_000)
+    """Passes over the labels in a job."""
+    learning_rate: float = Field(3e-3, gt=0, le=1e6)
+    """Adam's greatest rate."""
+    least_steps: int = Field(40, ge=0, le=10**6)
+    """A job on few labels makes more passes, up to 20, so as to take about this many steps."""
+    buffer_labels: int = Field(300, ge=2, le=1_000_000)
+    """The newest labels that are kept, for each UE."""
+    least_labels: int = Field(16, ge=2)
+    """No job starts with fewer, for each UE."""
+    validation_labels: int = Field(200, ge=2, le=1_000_000)
+    """The later labels on which a new model is tried, and over which the serving one is watched."""
+    retrain_slots: int = Field(500, ge=1)
+    """Slots between jobs."""
+    retrain_on_drift: bool = True
+    """Also start a job, on the newest labels alone, when the serving model's loss jumps."""
+    compute_gflops: float = Field(5, gt=0, le=1e9)
+    """The speed at which the base station trains, which gives a job its duration."""
+    training_slots: int | None = Field(None, ge=0, le=10**15)
+    """A fixed duration, in place of that."""
+    warm_start: bool = True
+    """Start a job from the last one's weights, and not from those that the run began with."""
+
+    @model_validator(mode="after")
+    def _check_labels(self) -> Self:
+        if self.least_labels > self.buffer_labels:
+            raise KeyProblem("buffer_labels", f"is less than least_labels ({self.least_labels})")
+        return self
+
+    def needs(self) -> set[str]:
+        return set() if self.model_path else {"type2"}
+
+    def least_bytes(self, world: World, feedback: Feedback) -> Iterator[tuple[str, int]]:
+        yield from super().least_bytes(world, feedback)
+        labels = min(self.buffer_labels, world.slots // 10) * world.ues.count
+        yield "buffer_labels", 2 * labels * example_bytes(world)
+
+    def start(self, context: Context) -> None:
+        super().start(context)
+        self._tracker = Tracking(calibration=0).started(context)
+        rules = learning.Rules(
+            self.buffer_labels * context.ues,
+            self.least_labels * context.ues,
+            self.validation_labels,
+            self.retrain_slots,
+            self.retrain_on_drift,
+            self.warm_start,
+            self._duration_slots,
+        )
+        self._life = learning.LifeCycle(
+            self._model, self._is_trained, rules, self._train, context.note
+        )
+        self._awaiting: dict[int, tuple[Index, History, Real, Estimate]] = {}
+
+    def observe(self, reports: Sequence[Report]) -> None:
+        for report in reports:
+            if is_fine := self._is_fine(report):
+                self._learn(report)
+            self._histories.add(report, is_fine)
+            if self._frame.sighting(report.pilots).to_ports is None:  # at most tilted
+                report = replace(report, pilots=self._frame.pilots)
+            self._tracker.observe([report])
+
+    def estimate(self, request: Request) -> Estimate:
+        ues, history, scale, tracked = self._awaiting[request.slot] = self._known_at(request)
+        self._awaiting.pop(request.slot - self._context.feedback.delay_slots - 1, None)
+        life = self._life
+        if life.model is None or life.fallen_back:
+            return self._with_samples(tracked)
+        if not (active := request.active[ues]).all():
+            rows = active.repeat(self._histories.subbands)
+            ues, history, scale = ues[active], history[rows], scale[rows]
+        return self._served(life.model, life.version, request, ues, history, scale)
+
+    def _known_at(self, request: Request) -> tuple[Index, "History", Real, Estimate]:
+        ues = np.flatnonzero(self._histories.known)
+        return ues, *self._histories.at(request.slot, ues), self._tracker.estimate(request)
+
+    def _with_samples(self, tracked: Estimate) -> Estimate:
+        return tracked.with_samples(self._count, self._rng) if self._count else tracked
+
+    def _learn(self, report: Report) -> None:
+        """Pair a label with what was known when its slot was served, or else just before now."""
+        ones = np.ones(self._context.ues)
+        ues, history, scale, tracked = self._awaiting.get(report.target_slot) or self._known_at(
+            Request(report.target_slot, ones > 0, ones, ones)
+        )
+        if len(ues) and np.isin(report.ues, ues).any():
+            examples, rows = learning.reported(report, self._frame, ues, history, scale)
+            assert tracked.moment is not None
+            fallback = tracked.moment[ues].reshape(-1, *tracked.moment.shape[2:])[rows]
+            self._life.learn(examples, fallback)
+
+    def next_job(self, slot: int) -> Job | None:
+        return self._life.next_job(slot)
+
+    def _job_recipe(self) -> dict[str, Any]:
+        return self.model_dump(include={"epochs", "batch", "learning_rate", "device"})
+
+    def _train(self, start: "Model", examples: "Pairs", slot: int) -> tuple["Model", Fit, float]:
+        recipe, rng = self._job_recipe(), self._context.streams("training", slot)
+        least = self.least_steps * recipe["batch"] // len(examples.labels)
+        recipe["epochs"] = max(recipe["epochs"], min(least, _MOST_PASSES))
+        model, fit = learning.fitting.train(
+            start, examples.history, examples.labels, **recipe, rng=rng
+        )
+        return model, fit, learning.fitting.work_flops(model, fit.steps * recipe["batch"])
+
+    def _duration_slots(self, flops: float) -> int:
+        if self.training_slots is not None:
+            return self.training_slots
+        return int(np.ceil(flops / (1e9 * self.compute_gflops * self._context.slot_s)))
+
+    def save(self, path: Path, origin: dict[str, Any]) -> None:
+        if self._life.model is not None:
+            lineage = as_facts([*self._inherited, stretch_of(origin)])
+            self._saved(self._life.model, **lineage).save(path)
+
+
+class Finetuned(Pretrained, Retrained):
+    """A model trained before the run, and then further during it."""
+
+    epochs: int = Field(10, ge=1, le=10_000)
+    """Passes over the simulator's labels."""
+    learning_rate: float = Field(1e-2, gt=0, le=1e6)
+    """Adam's greatest rate in that training."""
+    retrain_slots: int = Field(1000, ge=1)
+    """Slots between jobs."""
+    tuning_epochs: int = Field(1, ge=1, le=10_000)
+    """Passes over the run's labels in a job."""
+    tuning_rate: float = Field(3e-3, gt=0, le=1e6)
+    """Adam's greatest rate in a job."""
+
+    def _job_recipe(self) -> dict[str, Any]:
+        own = {"epochs": self.tuning_epochs, "learning_rate": self.tuning_rate}
+        return super()._job_recipe() | own

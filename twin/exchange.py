@@ -1,0 +1,223 @@
+"""What the parts of a policy are told, and what they pass to each other.
+
+Arrays are in the convention y = h^H v.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from twin import kernels
+from twin.arrays import Complex, Index, Mask, Real, power
+from twin.channel.world import World
+from twin.choices import Part
+from twin.nr.pilots import pilot_matrix, port_layout
+from twin.nr.report import Feedback
+from twin.streams import Streams, complex_normal
+from twin.world.cell import Cell
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a part may know before the first slot."""
+
+    cell: Cell
+    feedback: Feedback
+    ues: int
+    slots: int
+    slot_s: float
+    pilots: Complex
+    """The cell's Q, as (antenna, port)."""
+    layout: tuple[int, int]
+    """The ports' (N1, N2)."""
+    streams: Streams
+    """Gives a generator for any keys, such as `streams("samples", ue)`, fixed by the run's seed."""
+    coded: bool = False
+    """Whether the scenario has a [link], so that a delivered rate is that of an ACKed MCS."""
+    model_folders: Sequence[Path] = ()
+    """Where trained models are looked for and kept, nearest first."""
+    wants_samples: bool = False
+    """Whether the precoder may read an estimate's samples."""
+    note: Callable[..., None] = lambda *_kind, **_detail: None
+    """Logs an event of this slot, as `note(kind, **detail)`."""
+    reporting: Sequence[Part] = ()
+    """The policy's plan and estimator, as they were set."""
+    rehearse: Callable[[World, Streams, Any], Any] = lambda _world, _streams, belief: belief
+    """Runs those in another world with a belief that only listens, and returns it as it ends up."""
+
+    @classmethod
+    def of(
+        cls,
+        world: World,
+        feedback: Feedback,
+        streams: Streams,
+        cell: Cell | None = None,
+        **others: Any,
+    ) -> "Context":
+        """What a fitted world shows, with its own cell or a policy's."""
+        cell = cell or world.cell
+        pilots = pilot_matrix(cell)
+        pilots.flags.writeable = False
+        facts = world.ues.count, world.slots, world.slot_s, pilots, port_layout(cell)
+        return cls(cell, feedback, *facts, streams, **others)
+
+
+@dataclass
+class Plan:
+    """One slot's pilots, and who reports on them."""
+
+    pilots: Complex
+    """Q as (antenna, port) with Q^H Q = I, or as (ue, antenna, port) to give each UE its own."""
+    reports: Sequence[tuple[Any, Mask]]
+    """Each started scheme or standard codebook, with the (ue,) mask of those who report with it."""
+
+
+@dataclass
+class Measurement:
+    """What the UEs received of one slot's pilots."""
+
+    slot: int
+    pilots: Complex
+    received: Complex
+    """Q^H h plus noise, as (ue, subband, port)."""
+    present: Mask
+    noise_power: Real
+    """(ue,): of each received value, interference included."""
+
+
+@dataclass
+class Request:
+    """The slot to be served and the UEs in question. The arrays are (ue,)."""
+
+    slot: int
+    active: Mask
+    noise_power: Real
+    weights: Real
+    leakage: Real | float = 0.0
+    """The share of a UE's believed power that reaches it from a beam with a null on it."""
+    coded: bool = False
+    """Whether rates are those of a [link], and so end at the highest MCS."""
+
+    def only(self, active: Mask, weights: Real | None = None) -> "Request":
+        """The same request for some of its UEs, perhaps with other weights."""
+        weights = self.weights if weights is None else weights
+        return Request(
+            self.slot, self.active & active, self.noise_power, weights, self.leakage, self.coded
+        )
+
+
+@dataclass
+class Estimate:
+    """A belief about every UE's channel in one slot. The subband axis may have length 1."""
+
+    known: Mask
+    """(ue,): the UEs about which there is a belief. The others' entries are zero."""
+    principal: Complex
+    """(ue, subband, antenna): the top eigenvector of E[h h^H], times the root of its eigenvalue."""
+    samples: Complex | None = None
+    """(sample, ue, subband, antenna) draws of h, if the belief is uncertain."""
+    basis: Complex | None = None
+    """(antenna, k) orthonormal columns. If set, the arrays above hold k coordinates in them."""
+    age_slots: Index | None = None
+    """(ue,): slots since the newest measurement that the belief rests on."""
+    model_version: Index | int = 0
+    moment: Complex | None = None
+    """(ue, subband, antenna, antenna): E[h h^H], if the belief gives moments."""
+    error: Real | float = 0.3
+    """(ue,): the share of each channel's power that `principal` is expected to miss."""
+
+    @classmethod
+    def from_samples(cls, known: Mask, samples: Complex, **others: Any) -> "Estimate":
+        return cls(known, kernels.principal.principal_components(samples), samples, **others)
+
+    def expected_powers(self, precoder: Complex) -> tuple[Real, Real]:
+        """The (ue, subband) mean signal and interference under a (subband, antenna, ue) V.
+
+        They follow from the moments or, without those, from the principal components.
+        """
+        v = precoder if self.basis is None else self.basis.conj().T @ precoder
+        v = v.astype(np.complex128)
+        own, sent = v.transpose(2, 0, 1), v @ v.conj().mT
+        if self.moment is None:
+            signal = np.abs(np.vecdot(self.principal, own)) ** 2
+            total = np.vecdot(
+                self.principal, (self.principal.swapaxes(0, 1) @ sent.mT).swapaxes(0, 1)
+            )
+        else:
+            signal = np.vecdot(own, (self.moment @ own[..., None])[..., 0]).real
+            total = np.vecdot(
+                sent.reshape(len(sent), -1), self.moment.reshape(*self.moment.shape[:2], -1)
+            )
+        return np.maximum(signal, 0), np.maximum(total.real - signal, 0)
+
+    def with_samples(self, count: int, rng: np.random.Generator) -> "Estimate":
+        """The same estimate, with Gaussian draws that have its moments."""
+        assert self.moment is not None
+        values, vectors = np.linalg.eigh(self.moment)
+        white = complex_normal(rng, *values.shape, count) * np.sqrt(values.clip(0))[..., None]
+        return replace(self, samples=np.moveaxis(vectors @ white, -1, 0).astype(np.complex64))
+
+    def on_antennas(self) -> "Estimate":
+        """The same estimate without a basis."""
+        if self.basis is None:
+            return self
+        samples = None if self.samples is None else self.samples @ self.basis.T
+        moment = None if self.moment is None else self.basis @ self.moment @ self.basis.conj().T
+        principal = self.principal @ self.basis.T
+        return replace(self, principal=principal, samples=samples, moment=moment, basis=None)
+
+
+@dataclass
+class Decision:
+    """What the base station believed and did in one slot."""
+
+    estimate: Estimate
+    waiting: Mask
+    """(ue,): the UEs that had data to be sent."""
+    eligible: Mask
+    """(ue,): those of them that the scheduler could choose from."""
+    served: Request
+    precoder: Complex
+    """(subband, antenna, ue)."""
+
+    @cached_property
+    def powered(self) -> Mask:
+        """(ue,): the UEs whose beams have more than a thousandth of the power."""
+        return power(self.precoder).sum(axis=(0, 1)) > 1e-3 * len(self.precoder)
+
+
+@dataclass
+class Fit:
+    """The training of one model."""
+
+    ue: int | None
+    """None for a model that all UEs share."""
+    labels: int
+    steps: int
+    losses: list[float]
+    """The mean loss of each epoch."""
+    version: int = 1
+    kl: float | None = None
+    """The last epoch's KL term, in nats. Near zero, the latent variable is unused."""
+    diverged: bool = False
+    """Whether it went wrong in a way that its losses may not show."""
+
+    @property
+    def usable(self) -> bool:
+        return not self.diverged and bool(np.isfinite(self.losses).all())
+
+
+@dataclass
+class Job:
+    """Training in the background. It waits for the processor, runs for `duration_slots`, and is
+    then put into service by `deploy`."""
+
+    duration_slots: int
+    deploy: Callable[[], None]
+    fits: list[Fit] = field(default_factory=list)
+    verdict: Callable[[], bool | None] = lambda: True
+    """Asked in each slot from then on: whether to deploy it, or None while it is still on trial."""

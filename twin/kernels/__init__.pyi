@@ -1,0 +1,2 @@
+from . import principal as principal
+from . import tracking as tracking

@@ -1,0 +1,135 @@
+"""Gathering examples: from a simulator's true channels, and from the fine reports of a run."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from twin.arrays import Complex, Index, Real, power
+from twin.exchange import Context, Estimate, Request
+from twin.feedback.standard import Type1, Type2
+from twin.learning.frame import Frame
+from twin.learning.history import Histories, History, Labels, with_gains
+from twin.nr.report import Occasion, Report
+from twin.parts import Belief
+from twin.streams import complex_normal
+
+_LEAST_NOISE = 0.001  # of the UE's power, in each coordinate: no null need be deeper
+_SUBBANDS_IN_A_LABEL = 2  # more of one report are too alike to pay
+
+
+@dataclass
+class Pairs:
+    """Examples: histories with their labels."""
+
+    history: History
+    labels: Labels
+
+    @classmethod
+    def joined(cls, parts: Sequence["Pairs"]) -> "Pairs":
+        histories, labels = zip(*((part.history, part.labels) for part in parts), strict=True)
+        return cls(History.joined(histories), Labels.joined(labels))
+
+
+def _labels(values: Complex, measure: Complex, on_ports: Complex, noise: Real) -> Labels:
+    measures = np.broadcast_to(measure.astype(np.complex64), (len(values), *measure.shape))
+    arrays = (each.astype(np.complex64) for each in (values, on_ports))
+    return Labels(
+        next(arrays), measures.copy(), next(arrays), (noise + _LEAST_NOISE).astype(np.float32)
+    )
+
+
+def reported(
+    report: Report, frame: Frame, ues: Index, history: History, scale: Real
+) -> tuple[Pairs, Index]:
+    """A fine report as labels for the histories of `ues`, and the rows of those that it labels."""
+    subbands = len(history) // len(ues)
+    _, own, reporting = np.intersect1d(ues, report.ues, True, return_indices=True)
+    count = min(subbands, _SUBBANDS_IN_A_LABEL)
+    chosen = (report.slot * 5 + np.arange(count) * subbands // count) % subbands
+    rows = (own[:, None] * subbands + chosen).ravel()
+    vectors = with_gains(report)
+    values = vectors[reporting[:, None], chosen % vectors.shape[1]].reshape(len(rows), frame.ports)
+    values = values / np.sqrt(scale[rows, None])
+    sighting, history = frame.sighting(report.pilots), history[rows]
+    on_ports = values if sighting.to_ports is None else values @ sighting.to_ports
+    noise = history.noise / 2 + report.error / frame.ports
+    return Pairs(history, _labels(values, sighting.measure, on_ports, noise)), rows
+
+
+class Buffer:
+    """The newest examples, up to a number."""
+
+    def __init__(self, most: int) -> None:
+        self._most, self._parts = most, deque[Pairs]()
+        self.count = 0
+
+    def add(self, examples: Pairs) -> None:
+        self._parts.append(examples)
+        self.count += len(examples.labels)
+        self.keep(self._most)
+
+    def keep(self, count: int) -> None:
+        """Drop the oldest reports until at most this many examples, or one report's, are left."""
+        while self.count > count and len(self._parts) > 1:
+            self.count -= len(self._parts.popleft().labels)
+
+    def examples(self) -> Pairs:
+        return Pairs.joined(self._parts)
+
+
+class Collector(Belief):
+    """In a simulator: serves nobody, and pairs some slots' histories with the true channel."""
+
+    is_oracle: ClassVar[bool] = True
+
+    share: float
+    """Of the UEs' slots."""
+    type2: bool
+    """Whether a label is the channel's Type II vector, and not the channel."""
+    label_noise: float
+
+    def start(self, context: Context) -> None:
+        self._frame = Frame(context)
+        self._histories, self._rng = Histories(context, self._frame), context.streams("examples")
+        self._type1_error = Type1().started(context).error()
+        self._type2 = Type2().started(context) if self.type2 else None
+        self._noise_power, self._due = context.cell.noise_power, 0.0
+        nothing = np.zeros((context.ues, 1, context.cell.antennas), np.complex64)
+        self._nothing = Estimate(np.zeros(context.ues, bool), nothing)
+        self.found: list[Pairs] = []
+
+    def reveal(self, channel: Complex) -> None:
+        self._channel = channel
+
+    def observe(self, reports: Sequence[Report]) -> None:
+        for report in reports:
+            self._histories.add(report, report.error < self._type1_error)
+
+    def estimate(self, request: Request) -> Estimate:
+        ues = np.flatnonzero(self._histories.known & self._channel.any(axis=(1, 2)))
+        self._due += self.share * 2 * self._rng.random()  # irregular, so as to meet every age
+        if self._due >= 1 and len(ues):
+            self._due -= 1
+            self.found.append(self._examples(request.slot, ues))
+        return self._nothing
+
+    def _examples(self, slot: int, ues: Index) -> Pairs:
+        frame, subbands = self._frame, self._histories.subbands
+        history, scale = self._histories.at(slot, ues)
+        chosen = self._rng.integers(subbands, size=len(ues))
+        rows = np.arange(len(ues)) * subbands + chosen
+        values = self._channel[ues] @ frame.basis.conj() / self._noise_power**0.5
+        if self._type2:
+            values, occasion = values[..., : frame.ports], Occasion(ues, slot, slot, frame.pilots)
+            vectors = self._type2.decode(self._type2.encode(values, occasion), occasion)
+            values = vectors * np.abs(np.vecdot(vectors, values))[..., None]
+        values = values[np.arange(len(ues)), chosen] / np.sqrt(scale[rows, None])
+        spread = np.sqrt(self.label_noise * power(values).mean(axis=1, keepdims=True))
+        values = values + spread * complex_normal(self._rng, *values.shape)
+        history = history[rows]
+        history.ue[:] = -1
+        measure = np.eye(values.shape[1], frame.size, dtype=np.complex64)
+        return Pairs(history, _labels(values, measure, values[:, : frame.ports], history.noise / 2))

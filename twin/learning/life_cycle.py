@@ -1,0 +1,179 @@
+"""The life of a model during a run: collect, train, validate, swap and watch."""
+
+import statistics
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from twin.arrays import Complex, Real
+from twin.exchange import Fit, Job
+from twin.learning import fitting
+from twin.learning.examples import Buffer, Pairs
+from twin.learning.model import Model
+
+_SURE = 2.0  # standard errors, to leave a model that serves
+_DRIFT_NATS = 3.0  # the least rise in a label's loss that counts as a change of the world
+_USUAL_WINDOWS = 4
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The keys of a belief that retrains."""
+
+    buffer_labels: int
+    least_labels: int
+    validation_labels: int
+    retrain_slots: int
+    on_drift: bool
+    warm_start: bool
+    duration_slots: Callable[[float], int]
+    """Of a job, from its floating-point operations."""
+
+
+class Window:
+    """The newest of some numbers, of which there is one for each label."""
+
+    def __init__(self, length: int | None = None) -> None:
+        self.values: deque[float] = deque(maxlen=length)
+
+    def add(self, values: Real) -> None:
+        self.values.extend(values.tolist())
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.values) == self.values.maxlen
+
+    @property
+    def mean(self) -> float:
+        return sum(self.values) / len(self.values)
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.values)
+
+    @property
+    def standard_error(self) -> float:
+        return float(np.std(self.values)) / len(self.values) ** 0.5
+
+
+@dataclass
+class _Candidate:
+    model: Model
+    version: int
+    behind: Window
+    """How much worse it scores than what serves, on labels that came after its own."""
+
+
+class LifeCycle:
+    """`model` is the best so far. It serves unless it has fallen back.
+
+    All are judged by the likelihood of each label as it arrives, before any has trained on it.
+    """
+
+    def __init__(
+        self,
+        first: Model,
+        is_trained: bool,
+        rules: Rules,
+        train: Callable[[Model, Pairs, int], tuple[Model, Fit, float]],
+        note: Callable[..., None],
+    ) -> None:
+        self._rules, self._train, self._note = rules, train, note
+        self._first = self._newest = first
+        self.model, self.version = (first if is_trained else None), int(is_trained)
+        self.fallen_back = not is_trained
+        self._versions, self._due_slot, self._fresh = self.version, rules.retrain_slots, 0
+        self._buffer = Buffer(rules.buffer_labels)
+        self._candidate: _Candidate | None = None
+        self._watch_afresh()
+
+    def _watch_afresh(self) -> None:
+        length = self._rules.validation_labels
+        self._behind_fallback, self._recent = Window(length), Window(length)
+        self._usual = Window((_USUAL_WINDOWS + 1) * length)
+
+    def learn(self, examples: Pairs, fallback: Complex) -> None:
+        """Take in new labels, with the covariances that the fallback had for them."""
+        self._buffer.add(examples)
+        self._fresh += len(examples.labels)
+        serving = None
+        if self.model is not None:
+            own, others = self._scores(self.model, examples, fallback)
+            serving = None if self.fallen_back else own
+            self._watch(own, others)
+        if self._candidate:
+            own, others = self._scores(self._candidate.model, examples, fallback, serving is None)
+            self._candidate.behind.add(own - (others if serving is None else serving))
+
+    def _scores(
+        self, model: Model, examples: Pairs, fallback: Complex, both: bool = True
+    ) -> tuple[Real, Real]:
+        """A model's losses and the fallback's, which is lent the model's power so that only its
+        shape is judged."""
+        labels, covariance = examples.labels, fitting.covariances(model, examples.history)
+        own = fitting.scores(covariance, labels)
+        if not both:
+            return own, own
+        measure = labels.measure[..., : covariance.shape[1]]
+        power = np.vecdot(measure, measure @ covariance).real.sum(axis=1)
+        lent = fallback * (power / np.einsum("eaa->e", fallback).real)[:, None, None]
+        return own, fitting.scores(lent.astype(np.complex64), labels.as_measured())
+
+    def _watch(self, own: Real, fallback: Real) -> None:
+        behind = self._behind_fallback
+        behind.add(own - fallback)
+        self._recent.add(own)
+        self._usual.add(own)
+        if not behind.is_full:
+            return
+        side = -1 if self.fallen_back else 1
+        if side * behind.mean > _SURE * behind.standard_error:
+            self.fallen_back = not self.fallen_back
+            kind = "fallback" if self.fallen_back else "restored"
+            self._note(kind, model_version=self.version, nats_behind=round(behind.mean, 3))
+            if self.fallen_back and self._rules.on_drift:
+                self._retrain_on_the_newest()
+            return
+        # Medians, since one UE that turns a corner is no change of the world.
+        rise = self._recent.median - self._usual.median
+        if self._rules.on_drift and self._usual.is_full and rise > _DRIFT_NATS:
+            self._note("drift", model_version=self.version, nats_lost=round(rise, 3))
+            self._usual.values.clear()
+            self._retrain_on_the_newest()
+
+    def _retrain_on_the_newest(self) -> None:
+        self._buffer.keep(max(2 * self._rules.validation_labels, self._rules.least_labels))
+        self._due_slot = 0
+
+    def next_job(self, slot: int) -> Job | None:
+        rules = self._rules
+        if slot < self._due_slot or not self._fresh or self._buffer.count < rules.least_labels:
+            return None
+        self._due_slot, self._fresh = slot + rules.retrain_slots, 0
+        start = self._newest if rules.warm_start else self._first
+        model, fit, flops = self._train(start, self._buffer.examples(), slot)
+        fit.version = self._versions = self._versions + 1
+        if fit.usable:
+            self._newest, self._candidate = model, _Candidate(model, fit.version, Window())
+        return Job(rules.duration_slots(flops), self._swap, [fit], self._verdict)
+
+    def _verdict(self) -> bool | None:
+        candidate = self._candidate
+        if candidate is None:
+            return False
+        if len(candidate.behind.values) < self._rules.validation_labels:
+            return None
+        if candidate.behind.mean < -candidate.behind.standard_error:
+            return True
+        self._candidate = None
+        if self.model is not None and self.fallen_back and self._rules.on_drift:
+            self._due_slot = 0
+        return False
+
+    def _swap(self) -> None:
+        assert self._candidate
+        self.model, self.version = self._candidate.model, self._candidate.version
+        self.fallen_back, self._candidate = False, None
+        self._behind_fallback.values.clear()
