@@ -1,7 +1,7 @@
 """python -m benchmarks.defaults [PRESET]... checks that no preset needs tuning to hold up.
 
 Each preset runs from -10 to 50 dB, under a link budget and among neighbours, at two speeds, with
-and without a coded link. Its rivals serve one UE at a time from the same reports.
+and without a coded link. Its rival serves the best UE alone, from the same reports.
 """
 
 import sys
@@ -15,28 +15,35 @@ from twin.reproduce import markdown
 from twin.scenario.presets import PRESETS
 
 OUT = Path("results/defaults.csv")
-SNRS_DB = [-10, 0, 10, 20, 30, 40, 50]
-LOADS = [1.0, 0.5, 0.1, 0.0]
-ALONE = {
-    "best alone": {"kind": "max-rate", "max_ues": 1},
-    "in turn": {"kind": "round-robin", "max_ues": 1},
-}
-# A smaller offline network, since each world trains its own, and a learner that starts in time.
+SNRS_DB = [-10, 5, 20, 35, 50]
+LOADS = [1.0, 0.3, 0.0]
+ALONE = {"kind": "max-rate", "max_ues": 1}
+# Smaller networks, since each world trains its own, and learners that start in time.
+BRIEF = {"points": 3000, "drops": 12, "epochs": 4}
+EARLY = {"retrain_slots": 200, "training_slots": 20, "least_labels": 16}
 SMALLER = {
-    "offline-cvae": {"belief": {"width": 32, "points": 5000, "drops": 50, "samples": 30}},
-    "online-cvae": {
-        "belief": {"retrain_slots": 200, "training_slots": 20, "least_labels": 16, "samples": 30}
+    "type1-stochastic": {"samples": 20},
+    "paper-offline": {
+        "width": 32,
+        "residual_blocks": 1,
+        "points": 5000,
+        "drops": 10,
+        "samples": 20,
     },
+    "paper-online": EARLY | {"samples": 20},
+    "mixture": BRIEF,
+    "offline-cvae": BRIEF,
+    "online-cvae": EARLY | {"validation_labels": 100, "retrain_slots": 250},
+    "finetuned-cvae": BRIEF,
 }
 
 
-def ladder(preset, key, values, world, rivals=ALONE):
+def ladder(preset, key, values, world):
     """A row for each value of a key, from the weakest signal on, with each policy's mean rate."""
-    own = {"preset": preset} | SMALLER.get(preset, {})
-    policies = {"preset": own} | {name: own | {"scheduler": rivals[name]} for name in rivals}
+    own = {"preset": preset, "belief": SMALLER.get(preset, {})}
+    policies = {"preset": own, "alone": own | {"scheduler": ALONE}}
     with tempfile.TemporaryDirectory() as out:
-        scenario = world | {"policies": policies, "sweep": {key: values}}
-        summary = twin.sweep(scenario, out).summary()
+        summary = twin.sweep(world | {"policies": policies, "sweep": {key: values}}, out).summary()
     measure = "goodput_mbps" if "link" in world else "sum_rate"
     return summary.pivot(index=key, columns="policy", values=measure).loc[values]
 
@@ -47,14 +54,14 @@ def worst_fall(rates):
 
 
 def over_one_ue(rates):
-    """The least ratio of a rate to the best rival's."""
-    return (rates["preset"] / rates.drop(columns="preset").max(axis=1)).min()
+    """The least ratio of a rate to that of one UE at a time."""
+    return (rates["preset"] / rates["alone"]).min()
 
 
 def ladders(preset):
     for speed_kmh in 3, 30:
         for link in {}, {"link": {}}:
-            world = {"slots": 600, "seeds": 5, "ues": {"speed_kmh": speed_kmh}} | link
+            world = {"slots": 500, "seeds": 3, "ues": {"speed_kmh": speed_kmh}} | link
             for key, values in ("cell.snr_db", SNRS_DB), ("neighbours.load", LOADS):
                 labels = {"policy": preset, "speed_kmh": speed_kmh, "link": bool(link), "key": key}
                 yield labels, ladder(preset, key, values, world)

@@ -33,7 +33,7 @@ SHAPES = {
 # The networks have their full size, but hardly any training before the run.
 BRIEF = {"points": 1000, "drops": 2}
 POLICIES = {name: {"preset": name} for name in PRESETS} | {
-    "offline-cvae": {"preset": "offline-cvae", "belief": BRIEF | {"epochs": 1}},
+    "paper-offline": {"preset": "paper-offline", "belief": BRIEF | {"epochs": 1}},
     **{
         kind: {"preset": "type1-wmmse", "estimator": {"kind": kind} | settings}
         for kinds, settings in (
@@ -68,7 +68,7 @@ TENFOLD = ["100,000 slots", "over 10,000", "memory", "over 10,000"]
 def policies(scratch):
     rows, slots, out = [], 400, scratch / "run"
     for name, policy in POLICIES.items():
-        if name == "online-cvae":
+        if name == "paper-online":
             policy = policy | {
                 "belief": {"retrain_slots": 100, "training_slots": 0, "least_labels": 8}
             }
@@ -95,7 +95,7 @@ def long_runs(scratch):
         ]
         rows.append([f"`twin run`, `{name}`", *tenfold(*costs)])
     code = "import sys, twin; twin.run('{}', sys.argv[1], {{'slots': {}}}, policies=['{}'])"
-    for scenario, name in ("paper", "online-cvae"), ("operator", "type1"):
+    for scenario, name in ("paper", "paper-online"), ("operator", "type1"):
         outs = runs[scenario] = [scratch / f"{scenario}-{slots}" for slots in LENGTHS]
         costs = [
             measure.process("-c", code.format(scenario, slots, name), out)

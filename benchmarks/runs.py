@@ -1,17 +1,26 @@
 """Whole runs, as processes: start-up, channel, training and logs included."""
 
+from itertools import count
+
 from benchmarks.measure import Row, twin
 from benchmarks.solver import textbook_s
 
 
 def rows(scratch):
-    run = "run", "paper", "--policy", "online-cvae", "--out", scratch, "--overwrite"
+    folders = (f"{scratch}/{number}" for number in count())
+
+    def run(scenario, policy, *settings):
+        sets = [f"--set={setting}" for setting in settings]
+        return twin("run", scenario, "--policy", policy, "--out", next(folders), *sets)
+
+    for policy in "paper-online", "finetuned-cvae":  # compile the kernels, and train the model
+        run("paper", policy, "slots=1200")
     # A noise factor makes twin solve for all 10 UEs, as the textbook does, and not only for a few.
-    run += "--set", "policies.online-cvae.precoder.noise_factor=15"
-    twin(*run, "--set", "slots=1200")
-    wall_s, memory_mb = twin(*run)
+    wall_s, memory_mb = run(
+        "paper", "paper-online", "policies.paper-online.precoder.noise_factor=15"
+    )
     yield Row(
-        f"`twin run paper --policy online-cvae`, start-up included; {memory_mb:.0f} MB",
+        f"`twin run paper --policy paper-online`, start-up included; {memory_mb:.0f} MB",
         f"{wall_s / 10:.2f} ms a slot",
         "the textbook solver alone, on the same 8 ports",
         textbook_s(antennas=8) / (wall_s / 10_000),
@@ -19,30 +28,16 @@ def rows(scratch):
     )
     yield Row("the same", f"{wall_s:.1f} s", "its 50 s of simulated time", 50 / wall_s, "≥ 3")
 
-    contest = "run", "challenge", "--out", scratch, "--overwrite", "--policy"
-    twin(*contest, "adaptive", "--set", "slots=100")
-    adaptive_s, online_s = (twin(*contest, name)[0] for name in ("adaptive", "online-cvae"))
-    yield Row(
-        "`adaptive` in `challenge`",
-        f"{adaptive_s:.1f} s",
-        f"`online-cvae`, {online_s:.1f} s",
-        online_s / adaptive_s,
-        "≥ 0.5",
-    )
+    online_s = run("paper", "paper-online")[0]
+    for policy, target in ("finetuned-cvae", "≥ 1"), ("adaptive", "≥ 0.5"):
+        own_s = run("paper", policy)[0]
+        baseline = f"`paper-online`, {online_s:.1f} s"
+        yield Row(f"`{policy}` in `paper`", f"{own_s:.1f} s", baseline, online_s / own_s, target)
 
-    wide = (
-        "run",
-        "operator",
-        "--policy",
-        "type1",
-        "--out",
-        scratch,
-        "--overwrite",
-        "--set",
-        "slots=1500",
-        "--set",
+    few_s, many_s = (
+        run("operator", "type1", "slots=1500", f"cell={{subbands={subbands}}}")[0]
+        for subbands in (13, 52)
     )
-    few_s, many_s = (twin(*wide, f"cell={{subbands={count}}}")[0] for count in (13, 52))
     yield Row(
         "`operator`'s `type1`, 52 subbands",
         f"{many_s:.1f} s",

@@ -27,7 +27,7 @@ def samplers(model, coarse, snr):
 
 
 def rows(scratch):
-    run = twin.run("paper", scratch, {"slots": 2200}, policies=["online-cvae", "offline-cvae"])
+    run = twin.run("paper", scratch, {"slots": 2200}, policies=["paper-online", "paper-offline"])
     data = twin.dataset("paper", overrides={"slots": 2200})
     words, snr = data["type1"][-10:, 0], data["type1_snr"][-10:, 0]
     for name, coarse in ("online", words), ("offline", words @ data["pilots"].T):

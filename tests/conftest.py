@@ -39,6 +39,23 @@ TINY_ONLINE = {
         "training_slots": 5,
     },
 }
+_BEFORE = {"width": 8, "points": 100, "drops": 2, "epochs": 2}
+_DURING = {
+    "width": 8,
+    "least_labels": 2,
+    "validation_labels": 4,
+    "retrain_slots": 20,
+    "least_steps": 2,
+}
+TINY = {
+    "paper-offline": TINY_OFFLINE,
+    "paper-online": TINY_ONLINE,
+    "mixture": {"preset": "mixture", "belief": {"points": 100, "drops": 2, "epochs": 2}},
+    "offline-cvae": {"preset": "offline-cvae", "belief": _BEFORE},
+    "online-cvae": {"preset": "online-cvae", "belief": _DURING},
+    "finetuned-cvae": {"preset": "finetuned-cvae", "belief": _BEFORE | _DURING},
+}
+"""Each preset that learns, at a size that trains at once."""
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")

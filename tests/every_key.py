@@ -1,6 +1,6 @@
 """Every key of a scenario, each with a small scenario in which it takes effect."""
 
-from tests.conftest import TINY_OFFLINE, TINY_ONLINE
+from tests.conftest import TINY
 from twin.channel.generated import Cdl, SystemLevel
 from twin.channel.neighbours import Neighbours
 from twin.mac.settings import Link, Traffic
@@ -12,7 +12,6 @@ from twin.world.events import EVENTS
 from twin.world.ues import Ues
 
 _NEEDED = {"points": 200, "drops": 1, "steps": 2, "slot": 5, "antennas": [0], "speed_kmh": 3}
-_PRESETS = {"offline-cvae": TINY_OFFLINE, "online-cvae": TINY_ONLINE}
 _ADAPTIVE = {"budgeted", "predictor", "tracking", "moment-wmmse"}
 
 
@@ -38,7 +37,7 @@ def _tables():
     for key, choices in PARTS.items():
         for kind, cls in choices.built_in.items():
             usual = "adaptive" if kind in _ADAPTIVE else "type1-stochastic"
-            policy = _PRESETS.get(kind, {"preset": usual, key: _table(kind, cls)})
+            policy = TINY.get(kind, {"preset": usual, key: _table(kind, cls)})
             yield f"policies.p.{key}.", cls, {"policies": {"p": policy}, "link": {}}
 
 

@@ -13,7 +13,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import twin
-from tests.conftest import SMALL, TINY_OFFLINE, TINY_ONLINE, simulate_into
+from tests.conftest import SMALL, TINY, simulate_into
 from tests.every_key import every_key, extremes
 from twin.cli.main import main
 from twin.scenario.loading import bundled
@@ -83,9 +83,7 @@ CHANNELS = [
 def test_any_valid_scenario_runs_with_finite_rates_within_the_power_limit(
     tmp_path_factory, panel, channel, subbands, ues, feedback, events, traffic, preset, parts
 ):
-    policy = {"offline-cvae": TINY_OFFLINE, "online-cvae": TINY_ONLINE}.get(
-        preset, {"preset": preset}
-    ) | parts
+    policy = TINY.get(preset, {"preset": preset}) | parts
     if preset == "adaptive" and isinstance(parts.get("estimator"), dict):
         policy["plan"] = {"aim_period_slots": 0, "turn_polarisation": False}
     world = {
@@ -109,7 +107,7 @@ def check_rates(run):
 KEYS = every_key()
 # At their greatest, these only make a run long or its training diverge.
 COSTLY = re.compile(
-    r"^(slots|seeds)$|count|estimator$|belief$|points|drops|steps|epochs|batch|width|learning_rate"
+    r"^(slots|seeds)$|count|estimator$|belief$|points|drops|steps|epochs|batch|width|_rate$"
 )
 EXTREMES = [
     overrides | {key: value}

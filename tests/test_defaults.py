@@ -13,11 +13,9 @@ from twin.world.cell import Cell
 SNRS_DB = [-10, 10, 20, 30, 50]
 ALONE = {"kind": "max-rate", "max_ues": 1}
 QUICK = {
-    "offline-cvae": {"belief": {"width": 16, "residual_blocks": 0, "anchored": True, "samples": 8}},
-    "online-cvae": {"belief": {"width": 8, "retrain_slots": 100, "least_labels": 8, "samples": 8}},
+    "offline-cvae": {"belief": {"width": 16, "points": 500, "drops": 3, "epochs": 4}},
     "type1-stochastic": {"belief": {"samples": 8}},
 }
-QUICK["offline-cvae"]["belief"] |= {"points": 500, "drops": 10, "epochs": 2}
 
 
 def mean_rates(simulate, preset, key, values, world):
@@ -44,7 +42,7 @@ def assert_holds_up(rates, alone):
         ("type1-stochastic", 3, True),
         ("type2-wmmse", 3, False),
         ("offline-cvae", 30, False),
-        ("online-cvae", 3, False),
+        ("tracked", 3, False),
         ("adaptive", 30, False),
         ("oracle", 3, True),
     ],

@@ -210,7 +210,7 @@ TOO_MUCH = {
     "1,000,000,000 points": [
         f"sweep.{key}={THOUSAND}" for key in ("slots", "ues.count", "cell.rows")
     ],
-    "belief.width": ["ues.count=1000", "policies.online-cvae.belief.width=2048"],
+    "belief.width": ["ues.count=1000", "policies.paper-online.belief.width=2048"],
     "belief.samples": ["cell.subbands=100", "feedback.delay_slots=5000"],
     "at most 66 subbands": ["cell.subbands=67", "policies.oracle.plan.etype2_combination=6"],
 }

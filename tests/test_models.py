@@ -90,7 +90,7 @@ def test_a_saved_offline_model_gives_the_same_rates(simulate):
     with pytest.raises(InputError, match=r"model_path: .*other pilots"):
         twin.check(SMALL, loading | {"cell.tilt_deg": 0})
     with pytest.raises(InputError, match="holds an offline model"):
-        twin.check(SMALL, loading | {"policies.p.preset": "online-cvae"})
+        twin.check(SMALL, loading | {"policies.p.preset": "paper-online"})
 
 
 def test_a_saved_online_model_serves_from_the_start_but_not_its_own_channel(simulate):

@@ -8,18 +8,20 @@ import tomli_w
 
 import twin
 from tests import plug_ins
-from tests.conftest import SMALL, TINY_OFFLINE, TINY_ONLINE, cli, ordered, trace
+from tests.conftest import SMALL, TINY, TINY_ONLINE, cli, ordered, trace
 from tests.textbook import gaussian
 from twin.channel import generate
 from twin.nr import Type1, pilot_matrix
 from twin.scenario.presets import PRESETS
 from twin.world.cell import Cell
 
-EVERY_PRESET = {name: {} for name in PRESETS} | {
-    "offline-cvae": TINY_OFFLINE,
-    "online-cvae": TINY_ONLINE,
-    "adaptive": {"plan": {"aim_period_slots": 0, "bits_per_ue_slot": 30}},
-}
+EVERY_PRESET = (
+    {name: {} for name in PRESETS}
+    | TINY
+    | {
+        "adaptive": {"plan": {"aim_period_slots": 0, "bits_per_ue_slot": 30}},
+    }
+)
 WORLD = {key: SMALL[key] for key in ("slots", "cell", "ues")}
 
 
@@ -36,7 +38,9 @@ def by_ue(table, column):
 def test_tables_are_equal_whatever_the_jobs_and_other_policies(simulate):
     together = {"policies": EVERY_PRESET, "seeds": 2, "feedback.loss": 0.1}
     one, two = simulate(together), simulate(together, jobs=2)
-    alone = simulate(together | {"policies": {"online-cvae": TINY_ONLINE}, "seed": 2, "seeds": 1})
+    alone = simulate(
+        together | {"policies": {"online-cvae": TINY["online-cvae"]}, "seed": 2, "seeds": 1}
+    )
     for dataset in "slots", "training", "events":
         table = ordered(getattr(one, dataset))
         pd.testing.assert_frame_equal(table, ordered(getattr(two, dataset)), check_exact=True)

@@ -111,7 +111,7 @@ def describe(error: ValidationError) -> str:
             path += [raised.key] if isinstance(raised, KeyProblem) else []
             cause = str(raised)
         elif problem["type"] == "missing":
-            cause = "missing"
+            cause = "missing, and it has no default"
         else:
             wanted = "must be a table" if problem["type"] == "model_type" else problem["msg"]
             cause = (

@@ -13,7 +13,7 @@ from twin.arrays import Real
 DECISIONS = ["training", "swap", "rejected", "diverged", "drift", "fallback", "restored"]
 # A learner that never trained leaves no trace in the logs but its belief's kind.
 _ONLINE_BELIEFS = {"online-cvae", "finetuned-cvae", "paper-online"}
-_LEARNED_BELIEFS = {*_ONLINE_BELIEFS, "offline-cvae", "paper-offline", "mixture", "learned"}
+_LEARNED_BELIEFS = {*_ONLINE_BELIEFS, "offline-cvae", "paper-offline"}
 
 
 @dataclass

@@ -12,6 +12,7 @@ from typing import IO, Any
 from zipfile import ZipFile
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from twin.api.exporting import new_file, write_header
 from twin.arrays import Index
@@ -57,8 +58,9 @@ def dataset(
     name. docs/datasets.md lists the arrays.
     """
     path = None if out is None else new_file(out, ".npz", overwrite)
-    blocks, constants = _reported(scenario, overrides, schemes)
-    tables = list(blocks)
+    with threadpool_limits(1):  # sums that are split over threads round differently
+        blocks, constants = _reported(scenario, overrides, schemes)
+        tables = list(blocks)
     if path:
         _save_dataset(path, tables, constants)
     table = joined(tables)
@@ -75,7 +77,8 @@ def export_dataset(
 ) -> int:
     """Write what `dataset` would, without holding it in memory. Returns the number of rows."""
     path = new_file(out, ".npz", overwrite)
-    return _save_dataset(path, *_reported(scenario, overrides, schemes))
+    with threadpool_limits(1):
+        return _save_dataset(path, *_reported(scenario, overrides, schemes))
 
 
 def _reported(

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from twin.arrays import Mask
 from twin.errors import InputError, PartError, suggest
@@ -19,6 +21,8 @@ from twin.sim.downlink import Outcome
 from twin.sim.network import Network
 
 _OWN_POLICY = "stepped"
+
+_libraries = cache(ThreadpoolController)
 
 
 class Simulation:
@@ -130,7 +134,10 @@ class Simulation:
     @contextmanager
     def _running(self) -> Iterator[None]:
         try:
-            yield
+            with _libraries().limit(
+                limits=1
+            ):  # as in a run, where more threads would round otherwise
+                yield
         except BaseException as error:
             self.close()
             self._stopped = f"slot {self.slot} failed ({type(error).__name__})"

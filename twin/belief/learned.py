@@ -1,5 +1,6 @@
 """What the beliefs that serve a `twin.Model` share."""
 
+import inspect
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
@@ -63,6 +64,11 @@ class Learned(WithSavedModel):
             raise KeyProblem(min(changed), "is the CVAE's; give another network its `arguments`")
         if self.network == "cvae" and self.arguments:
             raise KeyProblem("arguments", "the CVAE's are keys of their own, such as width")
+        if self.arguments or not isinstance(self.network, str):
+            try:
+                inspect.signature(NETWORKS.load(self.network)).bind(None, **self.arguments)
+            except TypeError as error:
+                raise KeyProblem("arguments", f"do not fit the network: {error}") from None
         return self
 
     def check_pilots(self, pilots: Complex) -> None:

@@ -23,6 +23,8 @@ _QUANTISATION = 0.03  # the share of a report's power that is quantisation error
 _NOVELTY = 0.03  # the share of it that may lie where the covariance has nothing
 _UNREPORTED = 0.5  # a UE reports its strongest directions, so the others have less than usual
 _UNSEEN = 0.2  # of a port's power, in each direction that a UE's own pilots miss
+_MEMORY_S = 0.3
+_FIRST_PERSISTENCE = 0.4  # over 5 ms
 _PERSISTENCE_STEP = 0.03
 
 
@@ -37,14 +39,15 @@ class Tracking(Belief):
     How far a fresh one is off is learned from whether it delivered the rate expected.
     """
 
-    memory_slots: float = Field(60, ge=1)
-    """Time constant of the covariance."""
+    memory_slots: float | None = Field(None, ge=1)
+    """Time constant of the covariance. Left out: 300 ms."""
     error: float = Field(0.15, ge=0.005, le=2)
     """The share of the channel's power that a fresh report is first taken to miss."""
     calibration: float = Field(0.01, ge=0, le=1)
     """How fast that share follows the ACKs of the rates that it expected; 0 keeps it fixed."""
     persistence: float | None = Field(None, ge=0, le=1)
-    """The share of a report that still holds a slot later. Left out, it is learned for each UE."""
+    """The share of a report that still holds a slot later. Left out: 0.4 for 5 ms, and then learned
+    for each UE from its successive precise reports."""
 
     def least_bytes(self, world: World, feedback: Feedback) -> Iterator[tuple[str, int]]:
         values = world.ues.count * world.cell.subbands * world.cell.ports**2
@@ -65,7 +68,9 @@ class Tracking(Belief):
         self._measured, self._target = np.zeros((2, ues), int)
         self._known, self._precise = np.zeros((2, ues), bool)
         self._count, self._error = np.zeros(ues), np.full(ues, self.error)
-        self._persistence = np.full(ues, 0.4 if self.persistence is None else self.persistence)
+        first = _FIRST_PERSISTENCE ** (context.slot_s / 0.005)
+        self._persistence = np.full(ues, first if self.persistence is None else self.persistence)
+        self._memory_slots = self.memory_slots or max(_MEMORY_S / context.slot_s, 1)
 
     def observe(self, reports: Sequence[Report]) -> None:
         for report in reports:
@@ -108,7 +113,7 @@ class Tracking(Belief):
 
     def _learn_covariance(self, report: Report, reported: Complex, weight: float) -> None:
         """C = (S + n_0 tr(S) / (n ports) I) / (n + n_0), for a fading sum S of n reports."""
-        kept = np.exp((self._measured[report.ues] - report.slot) / self.memory_slots)
+        kept = np.exp((self._measured[report.ues] - report.slot) / self._memory_slots)
         state = self._sum, self._count, self._covariance
         kernels.tracking.accumulate(report.ues, reported, weight, kept, _PRIOR_REPORTS, *state)
 
@@ -125,7 +130,7 @@ class Tracking(Belief):
         chance /= _trace(covariance) + 1e-300
         kept = old**gap
         surprise = likeness - kept * (1 - 2 * _QUANTISATION) - (1 - kept) * chance
-        step = _PERSISTENCE_STEP * self._precise[ues] * surprise * kept / old * np.sqrt(gap)
+        step = _PERSISTENCE_STEP * self._precise[ues] * surprise * old ** (gap - 1) * np.sqrt(gap)
         self._persistence[ues] = np.clip(old + step * (1.1 - old), 0.1, 0.999)
 
     def estimate(self, request: Request) -> Estimate:

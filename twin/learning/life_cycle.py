@@ -1,9 +1,9 @@
 """The life of a model during a run: collect, train, validate, swap and watch."""
 
-import statistics
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from statistics import median
 
 import numpy as np
 
@@ -50,10 +50,6 @@ class Window:
         return sum(self.values) / len(self.values)
 
     @property
-    def median(self) -> float:
-        return statistics.median(self.values)
-
-    @property
     def standard_error(self) -> float:
         return float(np.std(self.values)) / len(self.values) ** 0.5
 
@@ -87,12 +83,8 @@ class LifeCycle:
         self._versions, self._due_slot, self._fresh = self.version, rules.retrain_slots, 0
         self._buffer = Buffer(rules.buffer_labels)
         self._candidate: _Candidate | None = None
-        self._watch_afresh()
-
-    def _watch_afresh(self) -> None:
-        length = self._rules.validation_labels
-        self._behind_fallback, self._recent = Window(length), Window(length)
-        self._usual = Window((_USUAL_WINDOWS + 1) * length)
+        self._behind_fallback = Window(rules.validation_labels)
+        self._losses: deque[float] = deque(maxlen=(_USUAL_WINDOWS + 1) * rules.validation_labels)
 
     def learn(self, examples: Pairs, fallback: Complex) -> None:
         """Take in new labels, with the covariances that the fallback had for them."""
@@ -122,10 +114,9 @@ class LifeCycle:
         return own, fitting.scores(lent.astype(np.complex64), labels.as_measured())
 
     def _watch(self, own: Real, fallback: Real) -> None:
-        behind = self._behind_fallback
+        behind, length = self._behind_fallback, self._rules.validation_labels
         behind.add(own - fallback)
-        self._recent.add(own)
-        self._usual.add(own)
+        self._losses.extend(own.tolist())
         if not behind.is_full:
             return
         side = -1 if self.fallen_back else 1
@@ -136,14 +127,17 @@ class LifeCycle:
             if self.fallen_back and self._rules.on_drift:
                 self._retrain_on_the_newest()
             return
+        earlier = list(self._losses)[:-length]
+        if not self._rules.on_drift or len(earlier) < length:
+            return
         # Medians, since one UE that turns a corner is no change of the world.
-        rise = self._recent.median - self._usual.median
-        if self._rules.on_drift and self._usual.is_full and rise > _DRIFT_NATS:
+        rise = median(list(self._losses)[-length:]) - median(earlier)
+        if rise > _DRIFT_NATS:
             self._note("drift", model_version=self.version, nats_lost=round(rise, 3))
-            self._usual.values.clear()
             self._retrain_on_the_newest()
 
     def _retrain_on_the_newest(self) -> None:
+        self._losses.clear()
         self._buffer.keep(max(2 * self._rules.validation_labels, self._rules.least_labels))
         self._due_slot = 0
 

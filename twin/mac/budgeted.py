@@ -18,10 +18,11 @@ from twin.parts import FeedbackScheme
 _AGES = 6  # reports older than this are not told apart
 _RATES_IN_A_MEAN = 50
 _MEMORY_SLOTS = 300
+_ACK_SWING = 0.25  # how far above or below the expected rate an ACK or a NACK puts the true one
 
 
 class Budgeted(WithCodebooks):
-    """Asks for Type II from the UEs whose delivered rate gains most from a fresh report.
+    """Asks for Type II from the UEs whose expected rate gains most from a fresh report.
 
     That favours UEs that are predictable and well apart, and skips those that the base station
     can serve from their covariance alone. Type I is used only to aim the pilots.
@@ -71,8 +72,13 @@ class Budgeted(WithCodebooks):
             self._aim.observe(report)
 
     def acknowledge(self, decision: Decision, rates: Real) -> None:
+        """Only ACKs come back for free, so a rate is taken to be near the expected one."""
         ages = self._ages.pop(decision.served.slot - self._delay, None)
         if ages is not None:
+            signal, rest = decision.estimate.expected_powers(decision.precoder)
+            noise = decision.served.noise_power[:, None]
+            expected = np.log2(1 + signal / (rest + noise)).mean(axis=1)
+            rates = expected * (1 + _ACK_SWING * np.sign(rates - expected))
             cell = self._ues[decision.waiting], ages[decision.waiting]
             self._seen *= 1 - 1 / _MEMORY_SLOTS
             self._seen[cell] += 1

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from pydantic import Field
 
+from twin import precoding
 from twin.arrays import Real
 from twin.exchange import Context, Decision, Estimate, Request
 from twin.parts import Scheduler
@@ -42,12 +43,10 @@ class MaxRate(Scheduler):
     """The share of a UE's power that escapes the other beams' nulls. Left out: the belief's."""
 
     def select(self, estimate: Estimate, request: Request) -> Request:
-        from twin.precoding.selection import worth_serving
-
         weighted = request.only(request.active, self.weights(request))
         if self.leakage is not None:
             estimate, weighted.leakage = replace(estimate, error=0.0), self.leakage
-        return weighted.only(worth_serving(estimate, weighted, self.max_ues)[0])
+        return weighted.only(precoding.worth_serving(estimate, weighted, self.max_ues)[0])
 
     def weights(self, request: Request) -> Real:
         return request.weights

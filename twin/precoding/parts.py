@@ -27,24 +27,22 @@ class PerSubband(Precoder):
         return self._with_best_streams(estimate, request)
 
     def _with_best_streams(self, estimate: Estimate, request: Request) -> Complex:
-        from twin.precoding.selection import expected_rates, worth_serving
-
         def beams_for(ues: Mask) -> Complex:
             served = request.only(ues)
             return self._beams(estimate, served, self._assumed_noise(estimate, served))
 
         def rate(precoder: Complex) -> float:
-            return float(request.weights @ expected_rates(estimate, request, precoder))
+            return float(request.weights @ precoding.expected_rates(estimate, request, precoder))
 
-        chosen, promised = worth_serving(estimate, request)
-        if np.count_nonzero(estimate.error):
-            return beams_for(chosen)
-        # On a known channel the solver's own choice of UEs is mostly better, but it can get stuck.
-        for_all = beams_for(request.active)
-        if rate(for_all) >= promised:
-            return for_all
-        alone, _ = worth_serving(estimate, request, most=1)
-        return max(for_all, beams_for(chosen), beams_for(alone), key=rate)
+        chosen, promised = precoding.worth_serving(estimate, request)
+        # On a known channel the solver's own choice of UEs is mostly better than the greedy one.
+        is_exact = not np.count_nonzero(estimate.error)
+        best = beams_for(request.active if is_exact else chosen)
+        if (reached := rate(best)) >= promised:
+            return best
+        alone, rate_alone = precoding.worth_serving(estimate, request, most=1)
+        others = [chosen] * is_exact + [alone] * (rate_alone > reached)
+        return max(best, *map(beams_for, others), key=rate) if others else best
 
     def _assumed_noise(self, estimate: Estimate, request: Request) -> Real:
         """(ue,): the noise and what leaks from the others' beams, over the share that is signal."""

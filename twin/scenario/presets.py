@@ -14,6 +14,7 @@ DEFAULT_PARTS: Parts = {
 }
 
 _WITH_TYPE2 = {"kind": "periodic", "type2_period_slots": 10}
+_TRACKED = {"kind": "tracking", "calibration": 0}
 _ON_MOMENTS = {"kind": "moment-wmmse"}
 
 PRESETS: dict[str, Parts] = {
@@ -40,8 +41,8 @@ PRESETS: dict[str, Parts] = {
         "belief": {"kind": "paper-online"},
         "precoder": {"kind": "stochastic-wmmse"},
     },
-    "tracked-type1": {"belief": {"kind": "tracking"}, "precoder": _ON_MOMENTS},
-    "tracked": {"plan": _WITH_TYPE2, "belief": {"kind": "tracking"}, "precoder": _ON_MOMENTS},
+    "tracked-type1": {"belief": _TRACKED, "precoder": _ON_MOMENTS},
+    "tracked": {"plan": _WITH_TYPE2, "belief": _TRACKED, "precoder": _ON_MOMENTS},
     "mixture": {
         "plan": {"kind": "periodic", "probing": False},
         "belief": {"kind": "offline-cvae", "network": "mixture", "learning_rate": 0.02},
