@@ -66,8 +66,9 @@ TENFOLD = ["100,000 slots", "over 10,000", "memory", "over 10,000"]
 
 
 def policies(scratch):
-    rows, slots, out = [], 400, scratch / "run"
+    rows, slots = [], 400
     for name, policy in POLICIES.items():
+        out = scratch / name
         if name == "paper-online":
             policy = policy | {
                 "belief": {"retrain_slots": 100, "training_slots": 0, "least_labels": 8}
@@ -87,7 +88,7 @@ def long_runs(scratch):
     rows, runs = [], {}
     for name, policy in POLICIES.items():
         scenario = saved(scratch, WORLD | {"policies": {name: policy}})
-        twin.run(scenario, scratch / "warm", {"slots": 2}, overwrite=True)
+        twin.run(scenario, scratch / f"{name}-warm", {"slots": 2})
         runs[name] = [scratch / f"{name}-{slots}" for slots in LENGTHS]
         costs = [
             measure.twin("run", scenario, "--out", out, "--set", f"slots={slots}")

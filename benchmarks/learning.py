@@ -48,10 +48,9 @@ def stories():
             for s in (group.series["finetuned-cvae"], group.series["offline-cvae"])
         ]
         gain = late[0] / late[1]
+        times = tables.number(gain.mean(), 2, over_seeds(gain))
         texts += [markdown.table(name, headings, rows), comparison.to_text()]
-        texts.append(
-            f"fine-tuned over offline, 5 to 10 s after: {tables.number(gain.mean(), 2, over_seeds(gain))}"
-        )
+        texts.append(f"fine-tuned over offline, 5 to 10 s after: {times}")
     return "\n\n".join(texts)
 
 

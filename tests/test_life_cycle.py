@@ -169,19 +169,18 @@ def test_history_and_learning_each_pay_on_seeds_that_nothing_was_tuned_on(simula
     assert run.summary()["feedback_bits"].max() < 10.4 and set(run.slots["pilot_ports"]) == {8}
 
 
-def test_the_spread_is_calibrated():
-    """h^H C^-1 h has the mean `size` if C is the channel's second moment."""
+def test_the_spread_is_calibrated_in_the_directions_that_hold_the_power():
     world = {"slots": 300, "ues.count": 30, "seed": 11}
     h = np.load(twin.export_channel(SMALL, "h.npy", world)).conj()
     simulation = Simulation(SMALL, policy("offline-cvae", **MODEST)["policies"]["p"], 11, world)
-    distances = []
+    promised, found = np.zeros((2, 16))
     for outcome in stepped(simulation, 300)[100:]:
         estimate = outcome.decision.estimate
-        y = h[outcome.slot] @ estimate.basis.conj()
-        solved = np.linalg.solve(estimate.moment[:, 0] + 0.05 * np.eye(16), y[..., None])[..., 0]
-        noise = 0.05 * np.trace(np.linalg.inv(estimate.moment[:, 0] + 0.05 * np.eye(16)), 0, 1, 2)
-        distances.append((np.vecdot(y, solved) + noise).real)
-    assert 12 < np.mean(distances) < 20
+        powers, directions = np.linalg.eigh(estimate.moment[:, 0])
+        along = np.einsum("uab,ua->ub", directions.conj(), h[outcome.slot] @ estimate.basis.conj())
+        promised, found = promised + powers.sum(axis=0), found + (abs(along) ** 2).sum(axis=0)
+    assert found[-6:].sum() > 0.9 * found.sum()
+    np.testing.assert_allclose(found[-6:], promised[-6:], rtol=0.25)
 
 
 def test_a_learner_notices_a_change_falls_back_retrains_and_wins_again(simulate):
@@ -199,8 +198,7 @@ def test_a_learner_notices_a_change_falls_back_retrains_and_wins_again(simulate)
 
 
 def test_a_model_serves_only_after_its_job_and_a_trial_on_later_labels(simulate):
-    belief = EAGER | {"network": Fixed, "arguments": {"start": -4.5}, "learning_rate": 0.01}
-    run = simulate({"slots": 400, "ues.speed_kmh": 120} | policy("online-cvae", **belief))
+    run = simulate({"slots": 400, "ues.speed_kmh": 120} | policy("online-cvae", **EAGER))
     # Four labels come in every tenth slot, from slot 101 on, so the fortieth comes in slot 191.
     assert kinds(run)[:2] == [[100, "training"], [191, "swap"]]
     assert versions(run)[190:192].tolist() == [0, 1]

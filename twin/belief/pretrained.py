@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -15,9 +15,6 @@ from twin.learning.simulated import Simulated
 from twin.learning.store import Saved
 from twin.nr.report import Feedback
 from twin.streams import stream
-
-if TYPE_CHECKING:
-    pass
 
 
 class Pretrained(Learned, Simulated):
