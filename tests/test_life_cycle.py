@@ -198,12 +198,12 @@ def test_a_learner_notices_a_change_falls_back_retrains_and_wins_again(simulate)
 
 
 def test_a_model_serves_only_after_its_job_and_a_trial_on_later_labels(simulate):
-    run = simulate({"slots": 400, "ues.speed_kmh": 120} | policy("online-cvae", **EAGER))
-    # Four labels come in every tenth slot, from slot 101 on, so the fortieth comes in slot 191.
-    assert kinds(run)[:2] == [[100, "training"], [191, "swap"]]
-    assert versions(run)[190:192].tolist() == [0, 1]
+    run = simulate({"slots": 720, "ues.count": 10} | policy("online-cvae", training_slots=10))
+    # Ten labels come in every tenth slot, from slot 501 on, so the 200th comes in slot 691.
+    assert kinds(run) == [[500, "training"], [691, "swap"]]
+    assert versions(run)[690:692].tolist() == [0, 1]
     first = run.training.iloc[0]
-    assert (first["ready_slot"], first["labels"], first["part"]) == (110, 36, "belief")
+    assert (first["ready_slot"], first["labels"], first["part"]) == (510, 490, "belief")
     assert run.training["deployed"].sum() == sum(kind == "swap" for _, kind in kinds(run))
 
 
