@@ -94,7 +94,7 @@ def ablation():
 
 
 def operator():
-    return twin.compare(run("operator", {"seeds": 4}, "operator"), baseline="type1").to_text()
+    return twin.compare(run("operator", {"seeds": 3}, "operator"), baseline="type1").to_text()
 
 
 if __name__ == "__main__":

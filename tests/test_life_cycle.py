@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy.stats import multivariate_normal
 
 import twin
-from tests.conftest import ROOT, SMALL, TINY, cli
+from tests.conftest import ROOT, SMALL, TINY, cli, trace
 from tests.textbook import gaussian
 from twin import InputError, RunError, Simulation
 from twin.belief.tracking import Tracking
@@ -195,6 +195,16 @@ def test_a_learner_notices_a_change_falls_back_retrains_and_wins_again(simulate)
     rates = late.groupby("policy")["rate"].sum()
     assert rates["finetuned-cvae"] > 1.05 * rates["tracked"]
     assert late.query("policy != 'tracked'")["model_version"].min() > 1
+
+
+def test_the_pretrained_model_returns_when_the_world_does(simulate):
+    world = {"slots": 800, "seed": 11, "ues.count": 10}
+    h = np.load(twin.export_channel(SMALL, "h.npy", world))
+    h[:600] *= np.exp(2j * np.pi * np.random.default_rng(0).random(8)).repeat(4)
+    np.save("miscalibrated.npy", h)
+    belief = MODEST | {"retrain_slots": 250, "validation_labels": 100, "retrain_on_drift": False}
+    run = simulate(world | trace("miscalibrated.npy") | policy("finetuned-cvae", **belief))
+    assert versions(run)[599] > 1 and versions(run)[-1] == 1
 
 
 def test_a_model_serves_only_after_its_job_and_a_trial_on_later_labels(simulate):

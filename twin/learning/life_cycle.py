@@ -16,6 +16,8 @@ from twin.learning.model import Model
 _SURE = 2.0  # standard errors, to leave a model that serves
 _DRIFT_NATS = 3.0  # the least rise in a label's loss that counts as a change of the world
 _USUAL_WINDOWS = 4
+# Reports are coarse and UEs move on, so a small gain on recent ones is mostly no gain in rate.
+_PRETRAINED_LEAD_NATS = 0.5
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,8 @@ class _Candidate:
 class LifeCycle:
     """`model` is the best so far. It serves unless it has fallen back.
 
-    All are judged by the likelihood of each label as it arrives, before any has trained on it.
+    All are judged by the likelihood of each label as it arrives, before any has trained on it. A
+    model that was trained before the run has a head start, and returns once it is ahead again.
     """
 
     def __init__(
@@ -79,11 +82,12 @@ class LifeCycle:
         self._rules, self._train, self._note = rules, train, note
         self._first = self._newest = first
         self.model, self.version = (first if is_trained else None), int(is_trained)
-        self.fallen_back = not is_trained
+        self.fallen_back, self._pretrained = not is_trained, self.model
         self._versions, self._due_slot, self._fresh = self.version, rules.retrain_slots, 0
         self._buffer = Buffer(rules.buffer_labels)
         self._candidate: _Candidate | None = None
         self._behind_fallback = Window(rules.validation_labels)
+        self._behind_pretrained = Window(rules.validation_labels)
         self._losses: deque[float] = deque(maxlen=(_USUAL_WINDOWS + 1) * rules.validation_labels)
 
     def learn(self, examples: Pairs, fallback: Complex) -> None:
@@ -93,8 +97,11 @@ class LifeCycle:
         serving = None
         if self.model is not None:
             own, others = self._scores(self.model, examples, fallback)
-            serving = None if self.fallen_back else own
+            if not self.fallen_back:
+                serving = own - _PRETRAINED_LEAD_NATS * (self.model is self._pretrained)
             self._watch(own, others)
+            if self._pretrained not in (None, self.model):
+                self._watch_lead(own, examples)
         if self._candidate:
             own, others = self._scores(self._candidate.model, examples, fallback, serving is None)
             self._candidate.behind.add(own - (others if serving is None else serving))
@@ -136,6 +143,15 @@ class LifeCycle:
             self._note("drift", model_version=self.version, nats_lost=round(rise, 3))
             self._retrain_on_the_newest()
 
+    def _watch_lead(self, own: Real, examples: Pairs) -> None:
+        assert self._pretrained
+        behind = self._behind_pretrained
+        theirs = fitting.covariances(self._pretrained, examples.history)
+        behind.add(own - fitting.scores(theirs, examples.labels))
+        if behind.is_full and behind.mean > 0 and not self.fallen_back:
+            self._note("restored", model_version=1, nats_behind=round(behind.mean, 3))
+            self._serve(self._pretrained, 1)
+
     def _retrain_on_the_newest(self) -> None:
         self._losses.clear()
         self._buffer.keep(max(2 * self._rules.validation_labels, self._rules.least_labels))
@@ -168,6 +184,10 @@ class LifeCycle:
 
     def _swap(self) -> None:
         assert self._candidate
-        self.model, self.version = self._candidate.model, self._candidate.version
-        self.fallen_back, self._candidate = False, None
+        self._serve(self._candidate.model, self._candidate.version)
+        self._candidate = None
+
+    def _serve(self, model: Model, version: int) -> None:
+        self.model, self.version, self.fallen_back = model, version, False
         self._behind_fallback.values.clear()
+        self._behind_pretrained.values.clear()
