@@ -24,9 +24,9 @@ def tuned(name, **changes):
     return merged({"preset": name} | TUNED[name], changes)
 
 
-def on_both_channels(name, policies, metric, decimals, slots=10_000):
+def on_both_channels(name, policies, metric, decimals):
     """Each policy's measure and its ratio to the rival's, on UMa and on the trace."""
-    worlds = {"uma": {"seeds": 5, "slots": slots}, "quadriga": quadriga()}
+    worlds = {"uma": {"seeds": 5, "slots": 4000}, "quadriga": quadriga()}
     uma, trace = (
         twin.compare(run(f"{name}-{world}", keys | {"policies": policies}), baseline=RIVAL)
         for world, keys in worlds.items()
@@ -52,7 +52,7 @@ def contest():
 def fairness():
     names = "type1-wmmse", RIVAL, "adaptive"
     policies = {name: tuned(name) | {"scheduler": "proportional-fair"} for name in names}
-    return on_both_channels("fair", policies, "geomean_ue_rate", 3, slots=4000)[0]
+    return on_both_channels("fair", policies, "geomean_ue_rate", 3)[0]
 
 
 def ablation():

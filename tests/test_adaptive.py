@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,6 +11,7 @@ from tests.conftest import SMALL, simulate_into, trace
 from twin.kernels.principal import principal_components
 from twin.precoding import moment_wmmse, wmmse
 from twin.sim.parts import start_parts
+from twin.streams import stream
 
 ADAPTIVE = {"policies": {"adaptive": {}}}
 PLAN = "policies.adaptive.plan"
@@ -59,7 +62,7 @@ def test_the_predictor_continues_a_few_rays(delay):
         .points[0]
         .scenario
     )
-    policy, context = start_parts(scenario, scenario.policies["adaptive"], 1)
+    policy, context = start_parts(scenario, scenario.policies["adaptive"], partial(stream, 1))
     rng = np.random.default_rng(0)
     h = np.exp(1j * np.outer(np.arange(303), rng.uniform(-1.8, 1.8, 6))) @ textbook.gaussian(
         rng, 6, 8

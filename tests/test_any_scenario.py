@@ -9,7 +9,7 @@ from unittest.mock import patch as patched
 import numpy as np
 import pytest
 import tomli_w
-from hypothesis import example, given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 import twin
@@ -84,6 +84,8 @@ def test_any_valid_scenario_runs_with_finite_rates_within_the_power_limit(
     tmp_path_factory, panel, channel, subbands, ues, feedback, events, traffic, preset, parts
 ):
     policy = TINY.get(preset, {"preset": preset}) | parts
+    if preset in ("mixture", "offline-cvae", "finetuned-cvae"):  # which need reports to train
+        assume(feedback["loss"] < 1 and feedback["delay_slots"] < 100)
     if preset == "adaptive" and isinstance(parts.get("estimator"), dict):
         policy["plan"] = {"aim_period_slots": 0, "turn_polarisation": False}
     world = {

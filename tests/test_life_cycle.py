@@ -23,6 +23,7 @@ from twin.learning.model import gaussian_loss
 from twin.learning.models.cvae import Cvae
 from twin.mac.schedulers import Everyone
 from twin.nr.pilots import probes
+from twin.provenance.installed import is_library
 
 PHASES = {"kind": "phase-drift", "rate_deg_per_s": 36_000, "duration_s": 0.005, "group": 4}
 MODEST = {"points": 5000, "drops": 20, "epochs": 5}
@@ -198,7 +199,7 @@ def test_a_learner_notices_a_change_falls_back_retrains_and_wins_again(simulate)
 
 
 def test_the_pretrained_model_returns_when_the_world_does(simulate):
-    world = {"slots": 800, "seed": 11, "ues.count": 10}
+    world = {"slots": 850, "seed": 11, "ues.count": 10}
     h = np.load(twin.export_channel(SMALL, "h.npy", world))
     h[:600] *= np.exp(2j * np.pi * np.random.default_rng(0).random(8)).repeat(4)
     np.save("miscalibrated.npy", h)
@@ -283,6 +284,22 @@ def test_a_stochastic_precoder_gets_samples_from_a_model_and_from_its_fallback()
 def test_a_wrong_model_is_named(simulate, belief, error, cause):
     with pytest.raises(error, match=cause):
         simulate(policy("offline-cvae", points=100, drops=1, **belief))
+
+
+def test_a_simulator_whose_reports_are_all_lost_says_so(simulate):
+    with pytest.raises(RunError, match="the simulator gave no examples"):
+        simulate({"feedback.loss": 1, "policies": {"p": TINY["offline-cvae"]}})
+
+
+def test_naming_a_class_of_twins_own_leaves_twin_a_library():
+    twin.check(SMALL, policy("offline-cvae", network=Cvae))
+    assert is_library("twin.learning")
+
+
+def test_a_key_that_only_the_papers_network_has_selects_it():
+    study = twin.check(SMALL, policy("online-cvae", spread=0.2))
+    found = study.points[0].scenario.policies["p"]
+    assert (found.belief_kind, found.precoder.uses_samples) == ("paper-online", True)
 
 
 def test_the_worked_model_is_short_learns_and_is_retrained_after_an_edit():

@@ -89,7 +89,7 @@ def test_a_saved_offline_model_gives_the_same_rates(simulate):
     np.testing.assert_array_equal(simulate(loading).slots["rate"], first.slots["rate"])
     with pytest.raises(InputError, match=r"model_path: .*other pilots"):
         twin.check(SMALL, loading | {"cell.tilt_deg": 0})
-    with pytest.raises(InputError, match="holds an offline model"):
+    with pytest.raises(InputError, match="holds a model of the kind paper-offline"):
         twin.check(SMALL, loading | {"policies.p.preset": "paper-online"})
 
 

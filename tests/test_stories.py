@@ -125,8 +125,8 @@ def test_every_output_says_what_a_learner_never_did_and_how_often_its_fallback_s
     trains, serves = [(10, "training"), (15, "rejected")], [(10, "training"), (20, "swap")]
     learners = {
         "idle": Learner("online-cvae"),
-        "refused": Learner("learned", [trains] * 2),
-        "unlucky": Learner("mixture", [trains, serves]),
+        "refused": Learner("online-cvae", [trains] * 2),
+        "unlucky": Learner("paper-online", [trains, serves]),
         "stale": Learner("finetuned-cvae", [trains] * 2, pretrained=True),
         "shaky": Learner("mine:Belief", [[*serves, (60, "fallback"), (70, "restored")]] * 2),
         "offline": Learner("offline-cvae", pretrained=True),

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import twin
-from tests.conftest import SMALL, TINY_OFFLINE, TINY_ONLINE
+from tests.conftest import SMALL, TINY
 from tests.test_feedback import configurations, sgcs
 from tests.test_link import steady_channel
 from tests.textbook import gaussian
@@ -172,10 +172,7 @@ def test_impossible_nr_settings_are_refused(changes, cause):
 
 
 def test_every_preset_runs_with_everything_on_32_ports_and_256_antennas(simulate):
-    policies = {name: {} for name in twin.scenario.presets.PRESETS} | {
-        "offline-cvae": TINY_OFFLINE,
-        "online-cvae": TINY_ONLINE,
-    }
+    policies = {name: {} for name in twin.scenario.presets.PRESETS} | TINY
     cell = {"columns": 16, "rows": 8, "ports": 32, "port_layout": [8, 2], "subband_prbs": 8}
     everything = {
         "slots": 30,
@@ -197,5 +194,5 @@ def test_every_preset_runs_with_everything_on_32_ports_and_256_antennas(simulate
             },
         }
     )
-    assert (run.summary()["goodput_mbps"] > 0).all() and len(run.summary()) == 8
-    assert run.training.query("policy == 'online-cvae'")["labels"].tolist() == [20 * 7] * 3
+    assert (run.summary()["goodput_mbps"] > 0).all() and len(run.summary()) == len(policies)
+    assert run.training.query("policy == 'paper-online'")["labels"].tolist() == [20 * 7] * 3

@@ -14,6 +14,8 @@ from twin.learning.lineage import Stretch, from_facts
 from twin.learning.store import Saved
 from twin.parts import Belief
 
+PAPER_KINDS = {"offline-cvae": "paper-offline", "online-cvae": "paper-online"}
+"""Each CVAE's counterpart in the paper."""
 _KINDS = {
     "offline": "paper-offline",
     "online": "paper-online",
@@ -73,10 +75,12 @@ class WithSavedModel(Belief):
         }
 
 
-def paper_kind(model_path: Any) -> str | None:
-    """The belief that reads a file, if it holds one of the paper's networks."""
+def paper_kind(belief: dict[str, Any]) -> str | None:
+    """The kind of a CVAE's table that has the file or the key of one of the paper's networks."""
+    if "spread" in belief and belief["kind"] == "online-cvae":
+        return "paper-online"
     try:
-        scheme = Saved.load(Path(model_path)).facts.get("scheme")
-    except (InputError, TypeError):
+        scheme = Saved.load(Path(belief["model_path"])).facts.get("scheme")
+    except (InputError, KeyError, TypeError):
         return None  # the belief that was named will say what is wrong
     return _KINDS[scheme] if scheme in ("offline", "online") else None

@@ -148,9 +148,10 @@ class LifeCycle:
         behind = self._behind_pretrained
         theirs = fitting.covariances(self._pretrained, examples.history)
         behind.add(own - fitting.scores(theirs, examples.labels))
-        if behind.is_full and behind.mean > 0 and not self.fallen_back:
-            self._note("restored", model_version=1, nats_behind=round(behind.mean, 3))
-            self._serve(self._pretrained, 1)
+        if behind.is_full and behind.mean > 0:
+            if not self.fallen_back:
+                self._note("restored", model_version=1, nats_behind=round(behind.mean, 3))
+            self._take(self._pretrained, 1)
 
     def _retrain_on_the_newest(self) -> None:
         self._losses.clear()
@@ -184,10 +185,10 @@ class LifeCycle:
 
     def _swap(self) -> None:
         assert self._candidate
-        self._serve(self._candidate.model, self._candidate.version)
-        self._candidate = None
+        self._take(self._candidate.model, self._candidate.version)
+        self.fallen_back, self._candidate = False, None
 
-    def _serve(self, model: Model, version: int) -> None:
-        self.model, self.version, self.fallen_back = model, version, False
+    def _take(self, model: Model, version: int) -> None:
+        self.model, self.version = model, version
         self._behind_fallback.values.clear()
         self._behind_pretrained.values.clear()

@@ -20,6 +20,11 @@ def package_of(module: str | None) -> str:
     return (module or "__main__").partition(".")[0]
 
 
+def count_as_plug_in(module: str) -> None:
+    if (package := package_of(module)) not in _VERSIONED_ELSEWHERE:
+        plug_in_packages.add(package)
+
+
 @cache
 def is_installed(path: str) -> bool:
     place = Path(path)

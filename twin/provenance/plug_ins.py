@@ -12,7 +12,7 @@ from twin.errors import InputError
 from twin.files import digest, is_path_key
 from twin.provenance.fingerprint import Fingerprint
 from twin.provenance.imports import Imports
-from twin.provenance.installed import package_of, plug_in_packages
+from twin.provenance.installed import count_as_plug_in, package_of
 from twin.provenance.live import Live, Named
 from twin.provenance.reads import Reads, watching
 
@@ -32,7 +32,7 @@ def identity(cls: type) -> Identity:
     """A plug-in class as it stands when the scenario is read."""
     imports = Imports.current
     if cls not in imports.known:
-        plug_in_packages.add(package_of(cls.__module__))
+        count_as_plug_in(cls.__module__)
         with imports.active(), watching(imports.reads):
             found = Fingerprint(cls)
         fresh = getattr(imports.modules.get(cls.__module__), cls.__name__, None) is cls

@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from twin.belief.saved import PAPER_KINDS
 from twin.errors import InputError
 from twin.scenario.keys import Key, assign, dotted, is_under, leaves, overlap, parse_key
 from twin.scenario.schema import Scenario
@@ -45,6 +46,7 @@ def thawed(tables: dict[str, Any], folder: Path, overridden: list[Key]) -> dict[
     One that it would now derive differently was chosen, or is left over from before an edit. That
     is settled only if the run's manifest lies beside the file and shows the world to be unedited.
     """
+    tables = _with_the_papers_networks(tables)
     unedited, values = _is_its_runs_world(tables, folder), _values(tables)
     in_the_world = _FROM_THE_WORLD + _FROM_A_TRACE * (("channel", "path") in values)
     in_the_world += ["cell.subbands"] * (("cell", "subband_prbs") in values)
@@ -61,6 +63,15 @@ def thawed(tables: dict[str, Any], folder: Path, overridden: list[Key]) -> dict[
             "it had derived; these do not follow from the other keys. Delete each one that you "
             f'did not choose. To keep the rest, put {FILLED_IN} = "" on the first line'
         )
+    return tables
+
+
+def _with_the_papers_networks(tables: dict[str, Any]) -> dict[str, Any]:
+    """When such files were written, the CVAEs were the paper's."""
+    tables = copy.deepcopy(tables)
+    for key, value in list(leaves(tables)):
+        if is_under(key, "policies.*.belief.kind") and value in tuple(PAPER_KINDS):
+            assign(tables, key, PAPER_KINDS[value])
     return tables
 
 

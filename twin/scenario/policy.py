@@ -11,7 +11,7 @@ from twin.belief.paper.offline import PaperOffline
 from twin.belief.paper.online import PaperOnline
 from twin.belief.pretrained import Pretrained
 from twin.belief.retrained import Finetuned, Retrained
-from twin.belief.saved import paper_kind
+from twin.belief.saved import PAPER_KINDS, paper_kind
 from twin.belief.tracking import Tracking
 from twin.choices import OneOf
 from twin.errors import suggest
@@ -110,18 +110,16 @@ class Policy(Settings):
         table = {"preset": table} if isinstance(table, str) else table
         if not isinstance(table, dict):
             return table
-        table, parts = dict(table), DEFAULT_PARTS
+        table, name = dict(table), None
         if "preset" in table:
             name = table["preset"] = str(table["preset"]).strip().lower()
             if name not in PRESETS:
                 raise KeyProblem("preset", f"{name!r} is unknown; {suggest(name, PRESETS)}")
-            parts = parts | PRESETS[name]
-        own = {
-            key: _overridden(PARTS[key], part, table.get(key, {})) for key, part in parts.items()
-        }
-        belief = own["belief"]
-        if belief.get("kind") in ("offline-cvae", "online-cvae") and "model_path" in belief:
-            belief["kind"] = paper_kind(belief["model_path"]) or belief["kind"]
+        own = _parts_of(name, table)
+        kind = own["belief"].get("kind")
+        if kind in tuple(PAPER_KINDS) and (papers := paper_kind(own["belief"])):
+            table["belief"] = own["belief"] | {"kind": papers}
+            own = _parts_of(papers if name == kind else name, table)
         return table | own
 
     def parts(self) -> dict[str, PolicyPart]:
@@ -168,6 +166,11 @@ def check_has_a_start(name: str, table: dict[str, Any]) -> None:
         raise KeyProblem(
             f"{name}.preset", f"missing, and it does not name its belief and precoder; {hint}"
         )
+
+
+def _parts_of(preset: str | None, table: dict[str, Any]) -> dict[str, Any]:
+    parts = DEFAULT_PARTS | (PRESETS[preset] if preset else {})
+    return {key: _overridden(PARTS[key], part, table.get(key, {})) for key, part in parts.items()}
 
 
 def _overridden(choices: OneOf, preset: dict[str, Any], own: Any) -> Any:
