@@ -199,13 +199,14 @@ def test_a_learner_notices_a_change_falls_back_retrains_and_wins_again(simulate)
 
 
 def test_the_pretrained_model_returns_when_the_world_does(simulate):
-    world = {"slots": 850, "seed": 11, "ues.count": 10}
+    world = {"slots": 990, "seed": 11, "ues.count": 10}
     h = np.load(twin.export_channel(SMALL, "h.npy", world))
     h[:600] *= np.exp(2j * np.pi * np.random.default_rng(0).random(8)).repeat(4)
     np.save("miscalibrated.npy", h)
     belief = MODEST | {"retrain_slots": 250, "validation_labels": 100, "retrain_on_drift": False}
-    run = simulate(world | trace("miscalibrated.npy") | policy("finetuned-cvae", **belief))
-    assert versions(run)[599] > 1 and versions(run)[-1] == 1
+    world |= trace("miscalibrated.npy") | {"cell.tilt_deg": 10}
+    run = simulate(world | policy("finetuned-cvae", **belief))
+    assert versions(run)[599] > 1 and versions(run)[-1] == 1, kinds(run)
 
 
 def test_a_model_serves_only_after_its_job_and_a_trial_on_later_labels(simulate):
