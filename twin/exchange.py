@@ -40,6 +40,8 @@ class Context:
     """Whether the scenario has a [link], so that a delivered rate is that of an ACKed MCS."""
     model_folders: Sequence[Path] = ()
     """Where trained models are looked for and kept, nearest first."""
+    has_neighbours: bool = False
+    """Whether other cells interfere, so that a reported SNR may jump while the channel stays."""
     wants_samples: bool = False
     """Whether the precoder may read an estimate's samples."""
     note: Callable[..., None] = lambda *_kind, **_detail: None

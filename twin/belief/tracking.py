@@ -12,6 +12,7 @@ from twin import kernels
 from twin.arrays import Complex, Real, power, unit
 from twin.channel.world import World
 from twin.exchange import Context, Decision, Estimate, Request
+from twin.nr.cqi import level_change
 from twin.nr.pilots import same_pilots
 from twin.nr.report import Feedback, Report
 from twin.parts import Belief
@@ -57,7 +58,7 @@ class Tracking(Belief):
     def start(self, context: Context) -> None:
         ues, ports = context.ues, context.cell.ports
         self._eye, self._noise_power = np.eye(ports), context.cell.noise_power
-        self._delay = context.feedback.delay_slots
+        self._delay, self._has_neighbours = context.feedback.delay_slots, context.has_neighbours
         # An ACK says less than a rate does, and link adaptation has its own loop for it.
         self._calibration = 0 if context.coded else self.calibration
         self._pilots = context.pilots
@@ -75,6 +76,8 @@ class Tracking(Belief):
     def observe(self, reports: Sequence[Report]) -> None:
         for report in reports:
             self._follow_pilots(report)
+            if self._has_neighbours:
+                self._follow_level(report)
             ues, precise = report.ues, report.error < _COARSE_ERROR
             reported = report.vectors * np.sqrt(report.subband_snr + 1e-9)[..., None]
             if precise and self.persistence is None and self._precise[ues].any():
@@ -96,6 +99,11 @@ class Tracking(Belief):
         self._mean = self._mean @ rotation
         for matrices in self._sum, self._covariance, self._error_covariance:
             matrices[:] = rotation.swapaxes(-1, -2) @ matrices @ rotation.conj()
+
+    def _follow_level(self, report: Report) -> None:
+        factor = level_change(report.snr, _trace(self._covariance[report.ues]))[:, None, None]
+        self._sum[report.ues] *= factor
+        self._covariance[report.ues] *= factor
 
     def _condition(self, report: Report, reported: Complex) -> None:
         """A Gaussian's mean m and error covariance P, given its noisy part along some beams.

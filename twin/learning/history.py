@@ -10,6 +10,7 @@ from twin.arrays import Complex, Index, Real
 from twin.exchange import Context
 from twin.kernels.jit import kernel
 from twin.learning.frame import Frame
+from twin.nr.cqi import level_change
 from twin.nr.report import Report
 
 RECENT, MEANS = 4, 7
@@ -91,7 +92,7 @@ class Histories:
 
     def __init__(self, context: Context, frame: Frame) -> None:
         ues, subbands, ports = context.ues, context.cell.subbands, context.cell.ports
-        self._frame, self.subbands = frame, subbands
+        self._frame, self.subbands, self._has_neighbours = frame, subbands, context.has_neighbours
         self._reports = np.zeros((ues, RECENT, subbands, ports), np.complex64)
         self._slots, self._tilts = np.zeros((2, ues, RECENT), np.float32)
         self._sums = np.zeros((ues, MEANS, ports, ports), np.complex64)
@@ -99,6 +100,8 @@ class Histories:
         self.known, self.measured_slot = np.zeros(ues, bool), np.zeros(ues, int)
 
     def add(self, report: Report, is_fine: bool) -> None:
+        if self._has_neighbours:
+            self._follow_level(report)
         sighting = self._frame.sighting(report.pilots)
         vectors = with_gains(report)
         if sighting.to_ports is not None:
@@ -106,6 +109,14 @@ class Histories:
         state = self._reports, self._slots, self._tilts, self._sums, self._counts
         _add(report.ues, vectors, report.target_slot, sighting.tilt, is_fine, *state)
         self.known[report.ues], self.measured_slot[report.ues] = True, report.slot
+
+    def _follow_level(self, report: Report) -> None:
+        ues, usual = report.ues, [1, _FINE]
+        total = np.einsum("ukaa->u", self._sums[ues][:, usual]).real
+        usual_snr = total / (self._counts[ues][:, usual].sum(axis=1) + 1e-9)
+        factor = level_change(report.snr, usual_snr)[:, None, None, None]
+        self._sums[ues] *= factor
+        self._reports[ues] *= np.sqrt(factor)
 
     def at(self, slot: int, ues: Index) -> tuple[History, Real]:
         """The histories of some known UEs, subband by subband, and the power that each is over."""

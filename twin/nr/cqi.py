@@ -16,6 +16,7 @@ HIGHEST = len(EFFICIENCY)
 _THRESHOLDS = from_db(3) * (2**EFFICIENCY - 1)
 _EDGES = np.concatenate([_THRESHOLDS[:1] / 4, _THRESHOLDS, _THRESHOLDS[-1:] * 2])
 _MIDDLES = np.sqrt(_EDGES[1:] * _EDGES[:-1])
+_FADING = 2.0  # how far an SNR may stray from its mean by fading alone
 
 
 def cqi_index(snr: Real) -> Index:
@@ -40,3 +41,13 @@ def subband_snr(cqi: np.ndarray, each: np.ndarray | None) -> Real:
     if each.dtype.kind == "i":
         each = np.clip(cqi[:, None] + (each + 1) % 4 - 1, 0, HIGHEST)
     return reported_snr(each)
+
+
+def level_change(snr: Real, usual_snr: Real) -> Real:
+    """The factor in each UE's SNR that fading does not explain, and interference does.
+
+    What was learned at the usual level is scaled by it. Otherwise the few reports from a quiet
+    spell would outweigh all others.
+    """
+    ratio = np.divide(snr + 1e-9, usual_snr, out=np.ones(len(snr)), where=usual_snr > 0)
+    return ratio / ratio.clip(1 / _FADING, _FADING)

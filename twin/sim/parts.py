@@ -23,6 +23,7 @@ def start_parts(
         streams,
         policy.own_cell(scenario.cell),
         coded=scenario.link is not None,
+        has_neighbours=scenario.neighbours is not None,
         wants_samples=policy.precoder.uses_samples,
         reporting=(policy.plan, policy.estimator),
         **services,
