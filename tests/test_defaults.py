@@ -52,9 +52,11 @@ def test_more_signal_never_hurts_and_sharing_never_loses(simulate, preset, speed
     assert_holds_up(*mean_rates(simulate, preset, "cell.snr_db", SNRS_DB, world))
 
 
-@pytest.mark.parametrize("link", [{}, {"link": {}}])
-def test_under_a_link_budget_quieter_neighbours_never_hurt(simulate, link):
-    assert_holds_up(*mean_rates(simulate, "type1-wmmse", "neighbours.load", [1, 0.3, 0], link))
+@pytest.mark.parametrize(
+    ("preset", "link"), [("type1-wmmse", {}), ("type1-wmmse", {"link": {}}), ("tracked", {})]
+)
+def test_under_a_link_budget_quieter_neighbours_never_hurt(simulate, preset, link):
+    assert_holds_up(*mean_rates(simulate, preset, "neighbours.load", [1, 0.3, 0], link))
 
 
 @pytest.mark.parametrize(
@@ -116,3 +118,12 @@ def test_levels_are_charged_once_a_period_while_the_cqi_is_saturated(simulate, s
     slots = simulate(still).slots.query("ue == 0")
     assert slots["feedback_bits"].tolist() == 3 * [10 + extra_bits, *[10] * 19]
     assert set(simulate(still | {"feedback.level_period_slots": 0}).slots["feedback_bits"]) == {10}
+
+
+@pytest.mark.parametrize("snr_db", range(40, 90, 10))
+def test_one_strong_ue_whose_samples_agree_gets_its_matched_filter(snr_db):
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        h = np.exp(2j * np.pi * rng.integers(16, size=8) / 16).repeat(4)[None] / 32**0.5
+        v = twin.precoding.stochastic_wmmse(np.tile(h, (100, 1, 1)), 10 ** (-snr_db / 10))
+        assert abs(h.conj() @ v).item() ** 2 > 0.9

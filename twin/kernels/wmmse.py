@@ -75,7 +75,8 @@ def iterate(
         trace = _accumulate(terms, ues, v, rho, system)
         if trace < _LEAST_TRACE:  # nobody is worth serving
             continue
-        least = max(rho * (step + 1), _LEAST_LOADING * trace)
+        rounding = 1 + remember * step / 4  # each sum into A adds an error of its own
+        least = max(rho * (step + 1), _LEAST_LOADING * rounding * trace)
         loading = max(loading, least)
         for _ in range(_MOST_NEWTON_STEPS):
             eliminate(system, loading, factor, inverse_pivots)
