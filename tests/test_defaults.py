@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import twin
 from tests.conftest import SMALL
+from tests.textbook import gaussian
 from twin.nr import levels
 from twin.world.cell import Cell
 
@@ -120,10 +121,10 @@ def test_levels_are_charged_once_a_period_while_the_cqi_is_saturated(simulate, s
     assert set(simulate(still | {"feedback.level_period_slots": 0}).slots["feedback_bits"]) == {10}
 
 
-@pytest.mark.parametrize("snr_db", range(40, 90, 10))
-def test_one_strong_ue_whose_samples_agree_gets_its_matched_filter(snr_db):
+def test_one_strong_ue_gets_a_beam_even_where_rounding_spoils_a_pivot():
     rng = np.random.default_rng(0)
-    for _ in range(20):
-        h = np.exp(2j * np.pi * rng.integers(16, size=8) / 16).repeat(4)[None] / 32**0.5
-        v = twin.precoding.stochastic_wmmse(np.tile(h, (100, 1, 1)), 10 ** (-snr_db / 10))
-        assert abs(h.conj() @ v).item() ** 2 > 0.9
+    for _ in range(2000):
+        h = gaussian(rng, 1, 8).repeat(4, axis=1)
+        samples = h + 0.3 * gaussian(rng, 20, 1, 32)
+        v = twin.precoding.stochastic_wmmse(samples, 1e-6)
+        assert abs(h.conj() @ v).item() > 0.7 * np.linalg.norm(h)

@@ -75,13 +75,15 @@ def iterate(
         trace = _accumulate(terms, ues, v, rho, system)
         if trace < _LEAST_TRACE:  # nobody is worth serving
             continue
-        rounding = 1 + remember * step / 4  # each sum into A adds an error of its own
-        least = max(rho * (step + 1), _LEAST_LOADING * rounding * trace)
+        least = max(rho * (step + 1), _LEAST_LOADING * trace)
         loading = max(loading, least)
         for _ in range(_MOST_NEWTON_STEPS):
             eliminate(system, loading, factor, inverse_pivots)
             substitute(factor, inverse_pivots, v)
             power = _power(v)
+            if not power < np.inf:  # rounding left a pivot below zero
+                loading = least = 2 * loading
+                continue
             settled = abs(power - 1) < tolerance or (power < 1 and loading == least)
             if not settled:  # the power of R^-H V is the slope that Newton's method needs
                 forward(factor, inverse_pivots, v, scratch)
