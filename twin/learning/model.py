@@ -74,6 +74,11 @@ def gaussian_loss(covariance: Tensor, labels: Labels) -> Tensor:
     return loss + (slope - slope.detach())
 
 
+def outer(vectors: Tensor) -> Tensor:
+    """v v^H for each vector along the last axis."""
+    return vectors[..., :, None] * vectors[..., None, :].conj()
+
+
 def square_root(covariance: Tensor) -> Tensor:
     """L with L L^H = C, for matrices C that may be singular."""
     floor = 1e-5 * covariance.diagonal(0, -2, -1).real.sum(dim=-1, keepdim=True) + 1e-20

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 from twin.kernels.summary import summarise
 from twin.learning.history import MEANS, RECENT, History, Labels
-from twin.learning.model import Model, Sizes, gaussian_loss, square_root
+from twin.learning.model import Model, Sizes, gaussian_loss, outer, square_root
 
 # Where the weights start: the newest reports, the means, the two products, and the prior.
 _FIRST_WEIGHTS = [0.1, 0.05, 0.03, 0.03, 0.2, 0.2, 0.05, 0.1, 0.05, 0.1, 0.1, 0.03, 0.02, 0.1]
@@ -75,7 +75,7 @@ class Cvae(Model):
     def loss(self, history: History, labels: Labels) -> Tensor:
         """The negative evidence lower bound."""
         terms, hidden, (log_weights, slopes, spreads) = self._read(history)
-        seen = _pairs(_outer(labels.on_ports))
+        seen = _pairs(outer(labels.on_ports))
         caught = (_pairs(terms.detach()) @ seen[..., None])[..., 0].clamp(min=1e-2).log()
         mean, log_variance = self.encoder(torch.cat([hidden, caught / 2], dim=1)).chunk(2, dim=1)
         latent = mean + (0.5 * log_variance).exp() * torch.randn_like(mean)
@@ -142,10 +142,6 @@ class Cvae(Model):
 def _gram(pairs: Tensor) -> Tensor:
     roots = torch.view_as_complex(pairs)
     return roots @ roots.mH
-
-
-def _outer(vectors: Tensor) -> Tensor:
-    return vectors[..., :, None] * vectors[..., None, :].conj()
 
 
 def _pairs(matrices: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from twin.learning.history import MEANS, RECENT, History, Labels
-from twin.learning.model import Model, Sizes
+from twin.learning.model import Model, Sizes, outer
 
 
 class Mixture(Model):
@@ -33,7 +33,7 @@ class Mixture(Model):
 
     def loss(self, history: History, labels: Labels) -> Tensor:
         _, inverses, log_determinants = self._components()
-        fits = _traces(_outer(labels.on_ports), inverses) + log_determinants
+        fits = _traces(outer(labels.on_ports), inverses) + log_determinants
         return -(self._log_posterior(history, inverses, log_determinants) - fits).logsumexp(dim=1)
 
     def _components(self) -> tuple[Tensor, Tensor, Tensor]:
@@ -44,15 +44,11 @@ class Mixture(Model):
     def _log_posterior(
         self, history: History, inverses: Tensor, log_determinants: Tensor
     ) -> Tensor:
-        matrices = torch.cat([_outer(history.reports), history.means], dim=1)
+        matrices = torch.cat([outer(history.reports), history.means], dim=1)
         counts = self.log_observations.exp() * (matrices[:, :, 0, 0].real > 0)
         scatter = (counts[..., None, None] * matrices).sum(dim=1)
         fits = _traces(scatter, inverses) + counts.sum(dim=1, keepdim=True) * log_determinants
         return (self.log_shares - fits).log_softmax(dim=1)
-
-
-def _outer(vectors: Tensor) -> Tensor:
-    return vectors[..., :, None] * vectors[..., None, :].conj()
 
 
 def _traces(a: Tensor, b: Tensor) -> Tensor:
