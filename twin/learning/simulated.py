@@ -111,9 +111,9 @@ def fitted_simulator(changes: dict[str, Any], world: World, points: int, drops: 
         "ues": ues,
         "channel": own,
     }
+    if world.neighbours:
+        base["neighbours"] = world.neighbours.document()
     with within("simulator"):
-        if "neighbours" in changes:
-            raise InputError("neighbours: a simulator has none; remove the table")
         named = changes.get("channel", {})
         if not isinstance(named, dict) or "model" in named:
             channel = World.parse({"channel": named}).channel
