@@ -11,6 +11,7 @@ from twin import InputError
 from twin.nr import PORT_LAYOUTS, EnhancedType2, Type1, Type2, pilot_matrix
 from twin.nr.cqi import EFFICIENCY, cqi_index, reported_snr
 from twin.nr.report import Feedback, choose_cqi
+from twin.phy.reception import single_user_sinrs
 from twin.world.cell import Cell
 
 LAYOUTS = [layout for layouts in PORT_LAYOUTS.values() for layout in layouts]
@@ -139,8 +140,9 @@ def test_continuous_cqi_is_the_codewords_mean_gain():
     covariance = np.einsum("wusa,wusb->uab", snapshots, snapshots.conj()) / 5
     words, vectors = codebook.codewords()[1][..., 0], codebook.vectors(codebook.search(snapshots))
     gains = np.einsum("ma,uab,mb->um", words.conj(), covariance, words).real
+    sinrs = single_user_sinrs(vectors[:, :, None], 2**0.5 * snapshots[..., None, :])
     np.testing.assert_allclose(
-        choose_cqi(vectors, snapshots * 2**0.5, Feedback(cqi="continuous"))[0],
+        choose_cqi(sinrs, Feedback(cqi="continuous"))[0],
         gains.max(axis=1) / 0.5,
         rtol=1e-5,
     )

@@ -110,7 +110,9 @@ def test_expected_powers_are_the_means_over_a_belief(with_moments):
     )
     basis = np.linalg.qr(textbook.gaussian(rng, 8, 4))[0]
     moment = np.einsum("duta,dutb->utab", draws, draws.conj()) / 10 if with_moments else None
-    signal, rest = Estimate(None, draws[0], basis=basis, moment=moment).expected_powers(v)
+    signal, rest = Estimate(
+        np.ones(len(draws[0]), bool), draws[0], basis=basis, moment=moment
+    ).expected_powers(v)
     powers = np.mean(abs(np.einsum("duta,taj->dutj", (draws @ basis.T).conj(), v)) ** 2, axis=0)
     np.testing.assert_allclose(signal, np.einsum("utu->ut", powers))
     np.testing.assert_allclose(signal + rest, powers.sum(axis=2))

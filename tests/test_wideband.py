@@ -13,6 +13,7 @@ from twin.channel import generate
 from twin.nr import EnhancedType2, Feedback, Type1, Type2, pilot_matrix
 from twin.nr.cqi import cqi_index, subband_snr
 from twin.nr.report import choose_cqi
+from twin.phy.reception import single_user_sinrs
 from twin.world.cell import Cell
 
 WIDE = {"slot_ms": 1, "cell.subband_prbs": 4}
@@ -88,7 +89,8 @@ def test_subband_pmi_and_cqi_follow_each_subband():
     words = codebook.codewords()[1][[20, 23, 21, 22], :, 0]
     snr = np.array([30, 300, 3, 45.0])
     pmi = codebook.search(snapshots := (words * np.sqrt(snr)[:, None])[None, None])
-    cqi, codes = choose_cqi(codebook.vectors(pmi), snapshots, Feedback())
+    sinrs = single_user_sinrs(codebook.vectors(pmi)[:, :, None], snapshots[..., None, :])
+    cqi, codes = choose_cqi(sinrs, Feedback())
     assert (pmi["i11"][0], pmi["i2"][0].tolist(), codebook.bits(pmi)[0]) == (
         5,
         [0, 3, 1, 2],

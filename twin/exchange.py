@@ -1,11 +1,13 @@
 """What the parts of a policy are told, and what they pass to each other.
 
-Arrays are in the convention y = h^H v.
+Arrays are in the convention y = h^H v. Above rank 1, an estimate has a row for each layer: first
+every UE's first layer, and then the further ones. Requests and precoders follow its rows, so where
+these classes say (ue,), a part that handles layers gets (row,).
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,19 @@ from twin.nr.pilots import pilot_matrix, port_layout
 from twin.nr.report import Feedback
 from twin.streams import Streams, complex_normal
 from twin.world.cell import Cell
+
+
+@cache
+def _in_order(count: int) -> Index:
+    numbers = np.arange(count)
+    numbers.flags.writeable = False
+    return numbers
+
+
+def layer_rows(ranks: Index) -> tuple[Index, Index]:
+    """The UE and the layer of each row of an estimate, for UEs of these ranks."""
+    layers, ues = np.nonzero(np.arange(max(ranks.max(), 1))[:, None] < np.maximum(ranks, 1))
+    return ues, layers
 
 
 @dataclass(frozen=True)
@@ -36,6 +51,9 @@ class Context:
     """The ports' (N1, N2)."""
     streams: Streams
     """Gives a generator for any keys, such as `streams("samples", ue)`, fixed by the run's seed."""
+    ue_antennas: int = 1
+    max_rank: int = 1
+    """The most layers that a UE reports and is sent, under this policy."""
     coded: bool = False
     """Whether the scenario has a [link], so that a delivered rate is that of an ACKed MCS."""
     model_folders: Sequence[Path] = ()
@@ -65,7 +83,7 @@ class Context:
         pilots = pilot_matrix(cell)
         pilots.flags.writeable = False
         facts = world.ues.count, world.slots, world.slot_s, pilots, port_layout(cell)
-        return cls(cell, feedback, *facts, streams, **others)
+        return cls(cell, feedback, *facts, streams, world.ues.antennas, **others)
 
 
 @dataclass
@@ -85,7 +103,7 @@ class Measurement:
     slot: int
     pilots: Complex
     received: Complex
-    """Q^H h plus noise, as (ue, subband, port)."""
+    """Q^H h plus noise, as (ue, subband, port), or with rx third for one who `sees_antennas`."""
     present: Mask
     noise_power: Real
     """(ue,): of each received value, interference included."""
@@ -103,13 +121,21 @@ class Request:
     """The share of a UE's believed power that reaches it from a beam with a null on it."""
     coded: bool = False
     """Whether rates are those of a [link], and so end at the highest MCS."""
+    max_layers: int = 0
+    """The most rows that may be served, for want of DM-RS ports; 0 for any number."""
+    promised_rate: float | None = None
+    """The weighted sum rate of the active UEs, if they were chosen as those worth serving."""
 
     def only(self, active: Mask, weights: Real | None = None) -> "Request":
         """The same request for some of its UEs, perhaps with other weights."""
         weights = self.weights if weights is None else weights
-        return Request(
-            self.slot, self.active & active, self.noise_power, weights, self.leakage, self.coded
-        )
+        limits = self.leakage, self.coded, self.max_layers
+        return Request(self.slot, self.active & active, self.noise_power, weights, *limits)
+
+    def for_rows(self, ues: Index) -> "Request":
+        """A request on UEs, repeated for each of their layers."""
+        arrays = self.active[ues], self.noise_power[ues], self.weights[ues]
+        return Request(self.slot, *arrays, self.leakage, self.coded, self.max_layers)
 
 
 @dataclass
@@ -131,6 +157,14 @@ class Estimate:
     """(ue, subband, antenna, antenna): E[h h^H], if the belief gives moments."""
     error: Real | float = 0.3
     """(ue,): the share of each channel's power that `principal` is expected to miss."""
+    ues: Index | None = None
+    """Above rank 1, the UE of each row. A layer counts as a UE with one antenna, but for a UE's
+    receiver telling its own layers apart."""
+
+    @property
+    def owners(self) -> Index:
+        """The UE of each row."""
+        return _in_order(len(self.known)) if self.ues is None else self.ues
 
     @classmethod
     def from_samples(cls, known: Mask, samples: Complex, **others: Any) -> "Estimate":
@@ -139,22 +173,28 @@ class Estimate:
     def expected_powers(self, precoder: Complex) -> tuple[Real, Real]:
         """The (ue, subband) mean signal and interference under a (subband, antenna, ue) V.
 
-        They follow from the moments or, without those, from the principal components.
+        They follow from the moments or, without those, from the principal components. Both are
+        zero for a UE without a beam.
         """
         v = precoder if self.basis is None else self.basis.conj().T @ precoder
-        v = v.astype(np.complex128)
-        own, sent = v.transpose(2, 0, 1), v @ v.conj().mT
+        sent = np.flatnonzero(v.any(axis=(0, 1)))
+        v, (rows, subbands, _) = v[..., sent].astype(np.complex128), self.principal.shape
         if self.moment is None:
-            signal = np.abs(np.vecdot(self.principal, own)) ** 2
-            total = np.vecdot(
-                self.principal, (self.principal.swapaxes(0, 1) @ sent.mT).swapaxes(0, 1)
-            )
+            received = power(self.principal[sent, :, None].conj() @ v)[:, :, 0]
         else:
-            signal = np.vecdot(own, (self.moment @ own[..., None])[..., 0]).real
-            total = np.vecdot(
-                sent.reshape(len(sent), -1), self.moment.reshape(*self.moment.shape[:2], -1)
-            )
-        return np.maximum(signal, 0), np.maximum(total.real - signal, 0)
+            received = np.vecdot(v.mT, (self.moment[sent] @ v).mT).real
+        signal, rest = np.zeros((2, rows, max(subbands, len(v))))
+        signal[sent], owners = received.diagonal(0, 0, 2).T, self.owners[sent]
+        rest[sent] = received.sum(axis=2, where=(owners[:, None] != owners)[:, None])
+        return np.maximum(signal, 0), np.maximum(rest, 0)
+
+    def moment_by_ue(self) -> Complex:
+        """The sum of the moments of each UE's layers."""
+        assert self.moment is not None
+        if self.ues is None:
+            return self.moment
+        layers = np.arange(self.ues.max() + 1)[:, None] == self.ues
+        return np.tensordot(layers.astype(np.float32), self.moment, 1)
 
     def with_samples(self, count: int, rng: np.random.Generator) -> "Estimate":
         """The same estimate, with Gaussian draws that have its moments."""
@@ -190,6 +230,22 @@ class Decision:
     def powered(self) -> Mask:
         """(ue,): the UEs whose beams have more than a thousandth of the power."""
         return power(self.precoder).sum(axis=(0, 1)) > 1e-3 * len(self.precoder)
+
+    def by_ue(self, values: np.ndarray) -> np.ndarray:
+        """Each UE's sum of a value of the rows; of a mask, whether any of its rows has it."""
+        if self.estimate.ues is None:
+            return values
+        return np.bincount(self.estimate.ues, values, len(self.waiting)).astype(values.dtype)
+
+    @property
+    def scheduled(self) -> Mask:
+        """The UEs of which the scheduler chose any layer."""
+        return self.by_ue(self.served.active)
+
+    @cached_property
+    def ranks(self) -> Index:
+        """How many layers with power each UE is sent."""
+        return self.by_ue(self.powered.astype(int))
 
 
 @dataclass

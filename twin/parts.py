@@ -3,6 +3,7 @@
 Only an estimator and a scheme's encoder run at the UEs.
 """
 
+import copy
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,8 +11,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from twin import kernels
-from twin.arrays import Complex, Index, Real, Records
+from twin.arrays import Complex, Index, Real, Records, unit
 from twin.channel.world import World
 from twin.choices import Part
 from twin.exchange import Context, Decision, Estimate, Fit, Job, Measurement, Plan, Request
@@ -23,6 +23,8 @@ class PolicyPart(Part):
 
     needs_cell_pilots: ClassVar[bool] = False
     """Whether it is trained for the cell's own Q, and cannot follow a plan that changes it."""
+    handles_layers: ClassVar[bool] = False
+    """Whether it works with several layers a UE. If any part does not, the policy has rank 1."""
 
     def fit(self, world: World) -> None:
         """Before any work: fill in settings from the world's, or raise `InputError`."""
@@ -89,8 +91,15 @@ class Planner(StationPart):
 
 
 class Estimator(PolicyPart):
-    """Runs at the UEs. Row i of its result may depend on UE i's measurements alone."""
+    """Runs at the UEs. Row i of its result may depend on UE i's measurements alone.
 
+    Each of a UE's antennas is a row of its own, and counts in `context.ues`, unless it has
+    `sees_antennas`.
+    """
+
+    handles_layers: ClassVar[bool] = True
+    sees_antennas: ClassVar[bool] = False
+    """Whether, with several UE antennas, its arrays are (ue, subband, rx, port)."""
     remembers: ClassVar[bool] = True
     """Whether it needs pilots even in the slots in which nobody reports."""
 
@@ -113,6 +122,28 @@ class FeedbackScheme(PolicyPart):
 
     remembers: ClassVar[bool] = True
     """Whether it keeps state or reads the slot. If not, a data set passes it many slots at once."""
+    handles_layers: ClassVar[bool] = True
+
+    @property
+    def rank(self) -> int:
+        """The layers of the reports in hand. Above 1, arrays are (ue, subband, layer, port)."""
+        return vars(self).get("_rank", 1)
+
+    def max_rank(self) -> int:
+        """The most layers that it can report."""
+        return 1
+
+    def at_rank(self, rank: int) -> Self:
+        """A view of it for reports of one rank, which shares its arrays and other objects."""
+        if rank == self.rank:
+            return self
+        view = copy.copy(self)
+        vars(view)["_rank"] = rank
+        return view
+
+    def has_ordered_layers(self) -> bool:
+        """Whether its layers are the channel's eigenvectors, strongest first."""
+        return True
 
     @abstractmethod
     def field_bits(self) -> Sequence[int] | Index:
@@ -130,14 +161,16 @@ class FeedbackScheme(PolicyPart):
     def encode(self, channel: Complex, occasion: Occasion) -> Index:
         """The (ue, field) payload for (ue, subband, port) estimates of Q^H h, in noise of 1."""
 
-    def encode_window(self, snapshots: Complex, occasion: Occasion) -> Index:
-        """The same from (snapshot, ue, subband, port); by default, of their principal component."""
-        one = (
-            snapshots[0]
-            if len(snapshots) == 1
-            else kernels.principal.principal_components(snapshots)
-        )
-        return self.encode(one, occasion)
+    def encode_modes(self, modes: Complex, occasion: Occasion) -> Index:
+        """The same from all the (mode, ue, subband, port) eigenmodes of the UEs' antennas and
+        windows of estimates, strongest first. By default `encode` gets the first `rank`."""
+        layers = modes[0] if self.rank == 1 else np.moveaxis(modes[: self.rank], 0, 2)
+        return self.encode(layers, occasion)
+
+    def preview(self, modes: Complex) -> tuple[Complex, float]:
+        """For the choice of the rank: the (ue, subband, layer, port) unit vectors that a report
+        would hold, and the share of their SINRs to count on. It must change no state."""
+        return unit(np.moveaxis(modes[: self.rank], 0, 2)), (1 - self.error()) ** self.rank
 
     @abstractmethod
     def decode(self, payload: Index, occasion: Occasion) -> Complex:
@@ -169,7 +202,11 @@ class Belief(StationPart):
     """Whether it gains from pilots whose tilt varies."""
 
     def reveal(self, channel: Complex) -> None:
-        """For an oracle: take in this slot's (ue, subband, antenna) channel."""
+        """For an oracle: take in this slot's (ue, subband, antenna) channel.
+
+        With several UE antennas that is the strongest eigenmode. A belief that `handles_layers`
+        always gets all of them, as (ue, subband, mode, antenna).
+        """
 
     @abstractmethod
     def observe(self, reports: Sequence[Report]) -> None:
@@ -202,7 +239,8 @@ class Precoder(StationPart):
     def precode(self, estimate: Estimate, request: Request) -> Complex:
         """V as (subband, antenna, ue), with power at most 1 in each subband.
 
-        The columns of UEs that are not active are zero. The subband axis may have length 1.
+        The columns of UEs that are not active are zero. The subband axis may have length 1. If it
+        `handles_layers`, V has a column for each of the estimate's rows.
         """
 
 

@@ -2,13 +2,14 @@
 
 import tempfile
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from twin.arrays import Complex, Mask, power, unit
+from twin.arrays import Complex, Mask, power
 from twin.channel.models import ChannelModel
 from twin.channel.world import Playback
 from twin.choices import Part
@@ -20,6 +21,7 @@ from twin.learning.store import cache_folder
 from twin.logs.folder import RunFolder
 from twin.nr.report import Message, Occasion
 from twin.parts import FeedbackScheme
+from twin.phy.modes import sgcs
 from twin.scenario.loading import Document
 from twin.scenario.policy import PARTS
 from twin.scenario.study import Study, world_of
@@ -38,6 +40,7 @@ _CASES: dict[str, dict[str, Any]] = {
     "more UEs than ports, at 60 dB": {"ues.count": 12, "cell.snr_db": 60},
     "lost and late reports": {"feedback.loss": 0.5, "feedback.delay_slots": 3},
     "a UE that joins late": {"events": [{"kind": "join", "ue": 0, "slot": 20}]},
+    "UEs with two antennas": {"ues.antennas": 2},
     "three subbands": {"cell.subbands": 3},
     "a coded link and little traffic": {"traffic": {"model": "periodic", "packets_per_s": 20}},
 }
@@ -57,6 +60,8 @@ def check(plug_in: Part | type[Part], overrides: Mapping[str, Any] | None = None
     if not keys:
         raise PartError(f"{cls.__name__} is neither a policy's part, a scheme nor a ChannelModel")
     for case, settings in _CASES.items():
+        if keys[0] == "channel" and "ues.antennas" in settings:
+            continue  # a model need not have them; `overrides` can ask for them
         document = Document.read(_SCENARIO, {**settings, keys[0]: plug_in, **(overrides or {})})
         try:
             if not _rows(document).equals(_rows(document)):
@@ -108,17 +113,20 @@ def _check_scheme(document: Document) -> None:
     (scheme,) = policy.schemes().values()
     table = joined(list(reported_channels(scenario.world(), context, {}, partial(stream, seed))))
 
+    estimates = table["estimate"].reshape(*table["estimate"].shape[:2], -1, context.cell.ports)
+    context = replace(context, max_rank=1)
+
     def send(wanted: Mask) -> list[tuple[Message, Complex]]:
         encoder, sent = Encoder(scheme, context), []
         for slot in np.unique(table["slot"][wanted]).tolist():
             rows = wanted & (table["slot"] == slot)
             occasion = Occasion(table["ue"][rows], slot, slot, context.pilots)
-            sent.append(encoder.send(table["estimate"][None, rows], occasion))
+            sent += encoder.send(estimates[None, rows], occasion)
         return sent
 
     sent, decoder = send(table["ue"] >= 0), Decoder(scheme, context)
     reports = [decoder.receive(message, np.zeros(context.ues)) for message, _ in sent]
-    vectors = np.concatenate([report.vectors for report in reports])
+    vectors = np.concatenate([report.layers for report in reports])
     if not np.allclose(vectors, np.concatenate([own for _, own in sent]), atol=1e-4):
         raise PartError(
             "the base station decodes other vectors than the UEs do; decode may use only the "
@@ -129,7 +137,7 @@ def _check_scheme(document: Document) -> None:
     together = np.concatenate([message.payload for message, _ in sent])[last]
     if (alone != together).any(axis=1).mean() > 0.1:  # a batch may round a few otherwise
         raise PartError("a UE's payload depends on the other UEs that report")
-    missed = 1 - power(np.vecdot(vectors, unit(table["estimate"]))).mean()
+    missed = 1 - sgcs(vectors, estimates).mean()
     stated = np.mean([report.error for report in reports])
     if missed > 2 * stated + 0.1:
         raise PartError(f"it states an error of {stated:.2f}, but misses {missed:.2f} of the power")

@@ -108,7 +108,8 @@ def _reported(
                     world, policy, partial(stream, seed), model_folders=[cache_folder()]
                 )
                 (started[name],) = policy.schemes().values()
-            tables = reported_channels(world.world(), context, started, partial(stream, seed))
+            rank = world.feedback.max_rank or 1
+            tables = reported_channels(world.world(), context, started, partial(stream, seed), rank)
             for table in progress_by(tables, f"Slots of seed {seed}", world.slots, _slots_in):
                 yield {"seed": np.full(len(table["ue"]), seed)} | table
 

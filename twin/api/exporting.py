@@ -38,6 +38,7 @@ def export_channel(
     """Write a scenario's channel H of y = H x, with a .json file of its settings beside it.
 
     The array is complex64 (slot, ue, antenna), with a subband axis third if there are several.
+    With several UE antennas it is (slot, ue, subband, rx, antenna).
     """
     path = new_file(out, ".npy", overwrite)
     beside = path.with_suffix(".json")

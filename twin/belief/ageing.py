@@ -16,19 +16,22 @@ _QUANTISATION_SHARE = 0.3  # of the codebook's typical error; a UE in line of si
 class Ageing:
     """Takes a codeword to keep `likeness ** sqrt(age / gap)` of the channel's power.
 
-    The likeness is the mean squared overlap of a UE's successive codewords, `gap` slots apart.
+    The likeness is the mean squared overlap of a UE's successive codewords, `gap` slots apart. Of
+    several layers it is that of the spaces that they span.
     """
 
     def __init__(self, context: Context) -> None:
         ues, cell = context.ues, context.cell
-        self._vectors: Complex = np.zeros((ues, cell.subbands, cell.ports), np.complex64)
+        self._vectors: Complex = np.zeros(
+            (ues, cell.subbands, context.max_rank, cell.ports), np.complex64
+        )
         self._likeness, self._gap_slots, self._fresh_share = np.full(ues, 0.5), *np.ones((2, ues))
         self._reports, self._target_slot = np.zeros((2, ues))
         self._lead_slots = 0
 
     def observe(self, report: Report) -> None:
         means = self._likeness, self._gap_slots, self._reports, self._target_slot
-        _follow(report.ues, report.vectors, report.target_slot, self._vectors, *means)
+        _follow(report.ues, report.layers, report.target_slot, self._vectors, *means)
         self._fresh_share[report.ues] = 1 - _QUANTISATION_SHARE * report.error
         self._lead_slots = report.target_slot - report.slot
 
@@ -51,15 +54,21 @@ def _follow(
     last_slot: Real,
 ) -> None:
     """Move each reporting UE's means towards this report's likeness and gap."""
-    _, subbands, ports = old.shape
+    (_, subbands, most, ports), (_, given, rank, _) = old.shape, new.shape
     for row, ue in enumerate(ues):
         alike = 0.0
         for t in range(subbands):
-            word, overlap = new[row, min(t, new.shape[1] - 1)], 0j
-            for port in range(ports):
-                overlap += old[ue, t, port].conjugate() * word[port]
-                old[ue, t, port] = word[port]
-            alike += min(overlap.real**2 + overlap.imag**2, 1) / subbands
+            words, shared, old_rank = new[row, min(t, given - 1)], 0.0, 0
+            for j in range(most):
+                old_rank += old[ue, t, j].any()
+                for k in range(rank):
+                    overlap = 0j
+                    for port in range(ports):
+                        overlap += old[ue, t, j, port].conjugate() * words[k, port]
+                    shared += overlap.real**2 + overlap.imag**2
+                for port in range(ports):
+                    old[ue, t, j, port] = words[j, port] if j < rank else 0
+            alike += min(shared / max(min(rank, old_rank), 1), 1) / subbands
         if reports[ue] and slot > last_slot[ue]:
             step = 1 / min(reports[ue], _REPORTS_IN_A_MEAN)
             likeness[ue] += step * (alike - likeness[ue])

@@ -1,7 +1,7 @@
 """Beliefs that rest on each UE's latest report."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -9,6 +9,7 @@ from pydantic import Field
 from twin.arrays import Complex, Index, Real
 from twin.channel.world import World
 from twin.exchange import Context, Estimate, Request
+from twin.feedback.layers import Layers
 from twin.nr.cqi import subband_snr
 from twin.nr.pilots import same_pilots
 from twin.nr.report import Feedback, Report
@@ -22,55 +23,61 @@ class LatestReports:
     def __init__(self, context: Context) -> None:
         from twin.belief.ageing import Ageing
 
-        self.known = np.zeros(context.ues, bool)
-        self.slot = np.zeros(context.ues, int)
+        self.layers, self._ageing = Layers(context), Ageing(context)
         self.snr: Real = np.zeros((context.ues, 1))
         """(ue, subband): by the CQI alone."""
-        self._headroom, self._ageing = np.ones((context.ues, 1)), Ageing(context)
-        self.vectors: Complex = np.zeros((context.ues, 1, context.cell.ports), np.complex64)
-        """(ue, subband, port)."""
+        self._gains = np.ones((context.ues, 1, context.max_rank))
+        self.words: Complex = np.zeros((*self._gains.shape, context.cell.ports), np.complex64)
+        """(ue, subband, layer, port)."""
         self.pilots = context.pilots
         """(antenna, port) while all reports were on the cell's Q, and then (ue, antenna, port)."""
 
+    @property
+    def vectors(self) -> Complex:
+        """The codewords as (row, subband, port)."""
+        return self.words[self.layers.places]
+
     def add(self, report: Report) -> None:
-        ues, vectors, snr = report.ues, report.vectors, subband_snr(report.cqi, report.subband_cqi)
-        if (subbands := max(vectors.shape[1], snr.shape[1])) > self.vectors.shape[1]:
-            self.vectors = np.repeat(self.vectors, subbands, axis=1)
+        ues, rank, snr = report.ues, report.rank, subband_snr(report.cqi, report.subband_cqi)
+        if (subbands := max(report.layers.shape[1], snr.shape[1])) > self.words.shape[1]:
+            self.words = np.repeat(self.words, subbands, axis=1)
             self.snr = np.repeat(self.snr, subbands, axis=1)
-        self.known[ues], self.slot[ues], self.snr[ues] = True, report.slot, snr
-        self.vectors[ues], self._headroom[ues, 0] = vectors, report.headroom
+        self.words[ues, :, :rank], self._gains[ues, 0, :rank] = report.layers, report.gains
+        self.snr[ues] = snr
+        self.layers.follow(report, keep_higher=False)
         self._ageing.observe(report)
         if self.pilots.ndim == 2 and not same_pilots(report.pilots, self.pilots):
-            self.pilots = np.repeat(self.pilots[None], len(self.known), axis=0)
+            self.pilots = np.repeat(self.pilots[None], len(self.snr), axis=0)
         if self.pilots.ndim == 3:
             self.pilots[ues] = report.pilots
 
     def estimate(
         self, request: Request, directions: Complex | None = None, model_version: Index | int = 0
     ) -> Estimate:
-        """The codewords themselves, or (sample, ue, subband, port or antenna) draws in their place.
+        """The codewords, or (sample, row, subband, port or antenna) draws in their place.
 
         Either is taken to have power 1, and gets the gain that the CQI reports.
         """
-        chosen = self.vectors if directions is None else directions
-        gain = self.snr * self._headroom * request.noise_power[:, None]
+        chosen, rows = self.vectors if directions is None else directions, self.layers.of_rows
+        gain = (self.snr * request.noise_power[:, None])[rows] * self._gains[self.layers.places]
         scaled = chosen * np.sqrt(gain, dtype=np.float32)[..., None]
-        basis = self.pilots if chosen.shape[-1] == self.vectors.shape[-1] else None
+        basis = self.pilots if chosen.shape[-1] == self.words.shape[-1] else None
         if basis is not None and basis.ndim == 3:
-            scaled, basis = scaled @ basis.swapaxes(1, 2), None
-        facts: dict[str, Any] = {
+            scaled, basis = scaled @ basis[rows].mT, None
+        facts: dict[str, Any] = self.layers.facts(request.slot) | {
             "basis": basis,
-            "age_slots": request.slot - self.slot,
             "model_version": model_version,
-            "error": self._ageing.error(request.slot),
+            "error": self._ageing.error(request.slot)[rows],
         }
         if directions is None:
-            return Estimate(self.known.copy(), scaled, **facts)
-        return Estimate.from_samples(self.known.copy(), scaled, **facts)
+            return Estimate(principal=scaled, **facts)
+        return Estimate.from_samples(samples=scaled, **facts)
 
 
 class Codeword(Belief):
     """Takes the latest codeword, at the gain of its CQI, for the channel."""
+
+    handles_layers: ClassVar[bool] = True
 
     def start(self, context: Context) -> None:
         self._latest = LatestReports(context)
@@ -90,7 +97,7 @@ class Sampling(Codeword):
     """Samples in a slot."""
 
     def least_bytes(self, world: World, feedback: Feedback) -> Iterator[tuple[str, int]]:
-        ues, subbands, _ = world.shape
+        ues, subbands = world.ues.count * world.ues.antennas, world.cell.subbands
         values = (
             self.samples * ues * self._drawn_size(world) * (subbands if feedback.subband_cqi else 1)
         )

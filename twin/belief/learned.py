@@ -1,13 +1,14 @@
 """What the beliefs that serve a `twin.Model` share."""
 
 import inspect
+import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from twin import kernels, learning
+from twin import learning
 from twin.arrays import Complex, Index, Real
 from twin.belief.saved import WithSavedModel
 from twin.channel.world import World
@@ -33,6 +34,7 @@ class Learned(WithSavedModel):
 
     scheme: ClassVar[str] = "history"
     learns_from_probes: ClassVar[bool] = True
+    handles_layers: ClassVar[bool] = True
 
     network: Annotated[Any, NETWORKS] = "cvae"
     """The model: "cvae", "mixture", or a subclass of `twin.Model` as module:Class."""
@@ -80,7 +82,7 @@ class Learned(WithSavedModel):
             )
 
     def least_bytes(self, world: World, feedback: Feedback) -> Iterator[tuple[str, int]]:
-        rows = (feedback.waiting_slots(world.slots) + 1) * world.ues.count * world.cell.subbands
+        rows = (feedback.waiting_slots(world.slots) + 1) * math.prod(world.shape[:-1])
         yield "kind or feedback.delay_slots, which keeps moments", rows * example_bytes(world)
         yield "samples", 16 * rows * (self.samples or 0) * world.cell.ports
         yield "width or residual_blocks", 16 * (self.residual_blocks + 2) * self.width**2
@@ -138,26 +140,28 @@ class Learned(WithSavedModel):
         scale: Real,
     ) -> Estimate:
         """The estimate of some UEs. A model of the ports alone has the frame's first columns."""
-        count, subbands, size = self._context.ues, self._histories.subbands, self._frame.size
+        layers, subbands, size = self._histories.layers, self._histories.subbands, self._frame.size
         found = np.zeros((0, size, size), np.complex64)
         if len(ues):
             found = learning.fitting.covariances(model, history)
-            size = found.shape[1]
         gains = scale * np.float32(self._context.cell.noise_power)
-        moment, principal, error = kernels.principal.of_moments(found, gains, ues, count, subbands)
-        samples = None
-        if self._count and len(ues):
-            samples = np.zeros((self._count, count, subbands, size), np.complex64)
-            draws = learning.fitting.samples(model, history, self._count, self._rng)
-            samples[:, ues] = (draws * np.sqrt(gains)[:, None]).reshape(
-                -1, len(ues), subbands, size
-            )
-        known, age_slots = (
-            self._histories.known.copy(),
-            request.slot - self._histories.measured_slot,
+        estimate = Estimate(
+            **layers.of_moments(found, gains, ues, subbands),
+            **layers.facts(request.slot),
+            basis=self._frame.basis[:, : found.shape[1]],
+            model_version=version,
         )
-        basis = self._frame.basis[:, :size]
-        return Estimate(known, principal, samples, basis, age_slots, version, moment, error)
+        if layers.most > 1:  # the model's own draws do not say which layer they belong to
+            return self._with_samples(estimate)
+        if self._count and len(ues):
+            estimate.samples = np.zeros((self._count, *estimate.principal.shape), np.complex64)
+            draws = learning.fitting.samples(model, history, self._count, self._rng)
+            draws = draws * np.sqrt(gains)[:, None]
+            estimate.samples[:, ues] = draws.reshape(self._count, len(ues), subbands, -1)
+        return estimate
+
+    def _with_samples(self, estimate: Estimate) -> Estimate:
+        return estimate.with_samples(self._count, self._rng) if self._count else estimate
 
 
 def example_bytes(world: World) -> int:

@@ -109,9 +109,6 @@ class Retrained(Learned):
         ues = np.flatnonzero(self._histories.known)
         return ues, *self._histories.at(request.slot, ues), self._tracker.estimate(request)
 
-    def _with_samples(self, tracked: Estimate) -> Estimate:
-        return tracked.with_samples(self._count, self._rng) if self._count else tracked
-
     def _learn(self, report: Report) -> None:
         """Pair a label with what was known when its slot was served, or else just before now."""
         ones = np.ones(self._context.ues)
@@ -121,7 +118,7 @@ class Retrained(Learned):
         if len(ues) and np.isin(report.ues, ues).any():
             examples, rows = learning.reported(report, self._frame, ues, history, scale)
             assert tracked.moment is not None
-            fallback = tracked.moment[ues].reshape(-1, *tracked.moment.shape[2:])[rows]
+            fallback = tracked.moment_by_ue()[ues].reshape(-1, *tracked.moment.shape[2:])[rows]
             self._life.learn(examples, fallback)
 
     def next_job(self, slot: int) -> Job | None:

@@ -3,7 +3,10 @@
 Powers are in units of the noise power, and vectors are on the ports.
 """
 
+import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -12,6 +15,7 @@ from twin import kernels
 from twin.arrays import Complex, Real, power, unit
 from twin.channel.world import World
 from twin.exchange import Context, Decision, Estimate, Request
+from twin.feedback.layers import Layers
 from twin.nr.cqi import level_change
 from twin.nr.pilots import same_pilots
 from twin.nr.report import Feedback, Report
@@ -40,6 +44,8 @@ class Tracking(Belief):
     How far a fresh one is off is learned from whether it delivered the rate expected.
     """
 
+    handles_layers: ClassVar[bool] = True
+
     memory_slots: float | None = Field(None, ge=1)
     """Time constant of the covariance. Left out: 300 ms."""
     error: float = Field(0.15, ge=0.005, le=2)
@@ -51,7 +57,7 @@ class Tracking(Belief):
     for each UE from its successive precise reports."""
 
     def least_bytes(self, world: World, feedback: Feedback) -> Iterator[tuple[str, int]]:
-        values = world.ues.count * world.cell.subbands * world.cell.ports**2
+        values = math.prod(world.shape[:-1]) * world.cell.ports**2
         slots = feedback.waiting_slots(world.slots) + 1
         yield "kind or feedback.delay_slots, which keeps moments", 16 * slots * values
 
@@ -65,9 +71,9 @@ class Tracking(Belief):
         self._sum, self._covariance, self._error_covariance = np.zeros(
             (3, ues, ports, ports), complex
         )
-        self._mean = np.zeros((ues, context.cell.subbands, ports), complex)
-        self._measured, self._target = np.zeros((2, ues), int)
-        self._known, self._precise = np.zeros((2, ues), bool)
+        self._mean = np.zeros((ues, context.cell.subbands, context.max_rank, ports), complex)
+        self._layers = Layers(context)
+        self._target, self._precise = np.zeros(ues, int), np.zeros(ues, bool)
         self._count, self._error = np.zeros(ues), np.full(ues, self.error)
         first = _FIRST_PERSISTENCE ** (context.slot_s / 0.005)
         self._persistence = np.full(ues, first if self.persistence is None else self.persistence)
@@ -79,29 +85,29 @@ class Tracking(Belief):
             if self._has_neighbours:
                 self._follow_level(report)
             ues, precise = report.ues, report.error < _COARSE_ERROR
-            reported = report.vectors * np.sqrt(report.subband_snr + 1e-9)[..., None]
+            reported = report.modes
             if precise and self.persistence is None and self._precise[ues].any():
                 self._learn_persistence(report)
             self._condition(report, reported)
             self._learn_covariance(report, reported, 1.0 if precise else _COARSE_WEIGHT)
-            self._known[ues], self._precise[ues] = True, precise
-            self._measured[ues], self._target[ues] = report.slot, report.target_slot
+            self._precise[ues], self._target[ues] = precise, report.target_slot
+            self._layers.follow(report)
 
     def _follow_pilots(self, report: Report) -> None:
         """Carry what is known over to the report's Q, as far as the two overlap."""
         pilots = report.pilots
         if pilots.ndim == 3:  # only these UEs' pilots are known to have changed
-            pilots = np.broadcast_to(self._pilots, (len(self._known), *pilots.shape[1:])).copy()
+            pilots = np.broadcast_to(self._pilots, (len(self._target), *pilots.shape[1:])).copy()
             pilots[report.ues] = report.pilots
         if same_pilots(pilots, self._pilots):
             return
         rotation, self._pilots = self._pilots.swapaxes(-1, -2) @ pilots.conj(), pilots
-        self._mean = self._mean @ rotation
+        self._mean = self._mean @ rotation[..., None, :, :]
         for matrices in self._sum, self._covariance, self._error_covariance:
             matrices[:] = rotation.swapaxes(-1, -2) @ matrices @ rotation.conj()
 
     def _follow_level(self, report: Report) -> None:
-        factor = level_change(report.snr, _trace(self._covariance[report.ues]))[:, None, None]
+        factor = level_change(report.total_snr, _trace(self._covariance[report.ues]))[:, None, None]
         self._sum[report.ues] *= factor
         self._covariance[report.ues] *= factor
 
@@ -112,16 +118,16 @@ class Tracking(Belief):
 
             G = C B (B^H C B + n I)^-1,    m = G B^H reported,    P = C - G B^H C + n B B^H
         """
-        span, share = report.scheme.span(report.payload), _QUANTISATION
+        span, share = report.span, _QUANTISATION
         if span is None:
             span, share = np.tile(self._eye, (len(reported), 1, 1)), max(report.error, share)
-        snr, state = report.snr + 1e-9, (self._covariance, self._mean, self._error_covariance)
+        snr, state = report.total_snr + 1e-9, (self._covariance, self._mean, self._error_covariance)
         span, noise = span.astype(np.complex64), share / span.shape[1] * snr
         kernels.tracking.condition(report.ues, reported, span, _NOVELTY * snr, noise, *state)
 
     def _learn_covariance(self, report: Report, reported: Complex, weight: float) -> None:
         """C = (S + n_0 tr(S) / (n ports) I) / (n + n_0), for a fading sum S of n reports."""
-        kept = np.exp((self._measured[report.ues] - report.slot) / self._memory_slots)
+        kept = np.exp((self._layers.slot[report.ues] - report.slot) / self._memory_slots)
         state = self._sum, self._count, self._covariance
         kernels.tracking.accumulate(report.ues, reported, weight, kept, _PRIOR_REPORTS, *state)
 
@@ -130,12 +136,12 @@ class Tracking(Belief):
         ues, gap = report.ues, np.maximum(report.target_slot - self._target[report.ues], 1)
         covariance, before, old = (
             self._covariance[ues],
-            unit(self._mean[ues]),
+            unit(self._mean[ues, :, 0]),
             self._persistence[ues],
         )
-        likeness = power((before.conj() * report.vectors).sum(axis=2)).mean(axis=1)
+        likeness = power(np.vecdot(before[:, :, None], report.layers)).sum(axis=2).mean(axis=1)
         chance = (before.conj() @ covariance * before).sum(axis=2).real.mean(axis=1)
-        chance /= _trace(covariance) + 1e-300
+        chance = np.minimum(report.rank * chance / (_trace(covariance) + 1e-300), 1)
         kept = old**gap
         surprise = likeness - kept * (1 - 2 * _QUANTISATION) - (1 - kept) * chance
         step = _PERSISTENCE_STEP * self._precise[ues] * surprise * old ** (gap - 1) * np.sqrt(gap)
@@ -143,7 +149,7 @@ class Tracking(Belief):
 
     def estimate(self, request: Request) -> Estimate:
         """E[h h^H] = k (m m^H + P / 2) + (1 - k + k error) C, where k of the report is kept."""
-        (ues, subbands, _), basis = self._mean.shape, self._pilots
+        (ues, subbands, *_), basis = self._mean.shape, self._pilots
         kept = self._persistence ** np.abs(request.slot - self._target)
         matrices = kernels.tracking.blend(
             *(self._mean, kept),
@@ -151,33 +157,28 @@ class Tracking(Belief):
             *(self._covariance, 1 - kept + kept * self._error),
         )
         gains = np.full(len(matrices), self._noise_power, np.float32)
-        moment, principal, error = kernels.principal.of_moments(
-            matrices, gains, np.arange(ues), ues, subbands
-        )
-        if basis.ndim == 3:
-            principal = principal @ basis.swapaxes(1, 2)
-            beams, level = basis.conj().swapaxes(1, 2), _trace(self._covariance) * self._noise_power
-            missed = np.eye(basis.shape[1]) - basis @ beams
-            unseen = (_UNSEEN * level / len(self._eye))[:, None, None] * missed
-            moment = basis[:, None] @ moment @ beams[:, None] + unseen[:, None]
-        age_slots = request.slot - self._measured
-        return Estimate(
-            self._known.copy(),
-            principal,
-            basis=basis if basis.ndim == 2 else None,
-            age_slots=age_slots,
-            moment=moment,
-            error=error,
-        )
+        found = self._layers.of_moments(matrices, gains, np.arange(ues), subbands)
+        estimate = Estimate(**found, **self._layers.facts(request.slot), basis=basis)
+        return estimate if basis.ndim == 2 else self._on_antennas(estimate)
+
+    def _on_antennas(self, estimate: Estimate) -> Estimate:
+        """From each UE's own pilots, with some power in the directions that they miss."""
+        rows = self._layers.of_rows
+        basis, level = self._pilots[rows], _trace(self._covariance)[rows] * self._noise_power
+        beams = basis.conj().mT
+        missed = np.eye(basis.shape[1]) - basis @ beams
+        unseen = (_UNSEEN * level / len(self._eye))[:, None, None] * missed
+        moment = basis[:, None] @ estimate.moment @ beams[:, None] + unseen[:, None]
+        return replace(estimate, principal=estimate.principal @ basis.mT, moment=moment, basis=None)
 
     def acknowledge(self, decision: Decision, rates: Real) -> None:
         """An outer loop: trust a UE's fresh reports less while they deliver less than expected."""
         estimate = decision.estimate
-        if not self._calibration or estimate.moment is None:
+        if not self._calibration or estimate.moment is None or estimate.age_slots is None:
             return
         signal, rest = estimate.expected_powers(decision.precoder)
-        expected = np.log2(1 + signal / (rest + self._noise_power)).mean(axis=1)
-        telling = (estimate.age_slots == self._delay) & (expected > 0.5)
+        expected = decision.by_ue(np.log2(1 + signal / (rest + self._noise_power)).mean(axis=1))
+        telling = (estimate.age_slots == self._delay)[: len(rates)] & (expected > 0.5)
         self._error = np.clip(
             self._error * np.exp(self._calibration * telling * np.sign(expected - rates)), 0.005, 2
         )

@@ -27,22 +27,21 @@ class ClusteredDelayLine:
     def __init__(self, model: str, delay_spread_s: float, rng: np.random.Generator) -> None:
         cdl, rows = table("cdl")[model], _rows(model)
         clusters = rows[-len(cdl["clusters"]) :]
-        uniform = rng.random((5, len(clusters), RAYS), np.float32)
-        offsets, theta, phi = ray_draws(uniform, cdl["xpr_db"])
+        uniform = rng.random((7, len(clusters), RAYS), np.float32)
+        offsets, entries = ray_draws(uniform, cdl["xpr_db"])
         spreads = np.array(cdl["spreads_deg"])[:, None, None]
         angles = (clusters[:, 2:].T[..., None] + spreads * offsets) * RADIANS
         aod, aoa, zod, zoa = angles.reshape(4, 1, -1).astype(np.float32)
         delay, power = np.repeat(clusters[:, :2].T, RAYS, axis=1)[:, None].astype(np.float32)
         self._rays = Rays(
-            1 + np.arange(theta.size),
+            1 + np.arange(power.size),
             power / RAYS,
             delay * delay_spread_s,
             aod,
             aoa,
             zod,
             zoa,
-            theta.reshape(1, -1),
-            phi.reshape(1, -1),
+            *(entry.reshape(1, -1) for entry in entries),
         )
         if "direct" in cdl:
             direct = Rays.direct(0, rows[:1, 1], rows[:1, 2:].T * RADIANS)

@@ -31,14 +31,17 @@ class LargeScale:
 
 
 def cluster_rays(
-    xy_m: Real, large: LargeScale, table: Parameters, tilings: Tilings, first_id: int
+    xy_m: Real, large: LargeScale, table: Parameters, tilings: Tilings, first_id: int, both: bool
 ) -> Rays:
-    """The rays at each (point, xy), with a total power of 1 less the clusters that are dropped."""
+    """The rays at each (point, xy), with a total power of 1 less the clusters that are dropped.
+
+    They have the polarisation matrix's second row only if `both` are asked for.
+    """
     keys, which, fade = tilings.at(xy_m)
-    draws = uniforms(keys, 10 + 6 * RAYS)
+    draws = uniforms(keys, 10 + (8 if both else 6) * RAYS)
     exponential, shadowing = -np.log(draws[:, 0])[which], ndtri(draws[:, 1])[which]
     signs, jitter = np.sign(draws[:, 2:6].T - 0.5), ndtri(draws[:, 6:10].T) / 7
-    per_ray = draws[:, 10:].reshape(len(keys), 6, RAYS).swapaxes(0, 1)
+    per_ray = draws[:, 10:].reshape(len(keys), -1, RAYS).swapaxes(0, 1)
 
     # The delays beyond the least are again exponential, so cluster 0 can always be the first.
     delay = table.delay_scaling * exponential
@@ -73,9 +76,8 @@ def cluster_rays(
         offset[..., 0] = 0
     centres = large.centres_deg[..., None] + large.spreads_deg[..., None] * offset
 
-    ray_offsets, theta, phi = ray_draws(
-        per_ray[:5], table.xpr_db[0] + table.xpr_db[1] * ndtri(per_ray[5])
-    )
+    xpr_db = table.xpr_db[0] + table.xpr_db[1] * ndtri(per_ray[5])
+    ray_offsets, entries = ray_draws(np.delete(per_ray, 5, axis=0), xpr_db)
     asd, asa, zsa = table.cluster_spreads_deg
     widths = np.empty((4, len(xy_m)))
     widths[0], widths[1], widths[2], widths[3] = asd, asa, large.ray_zsd_deg, zsa
@@ -97,8 +99,7 @@ def cluster_rays(
         aoa,
         zod,
         zoa,
-        theta[which].reshape(points, -1),
-        phi[which].reshape(points, -1),
+        *(entry[which].reshape(points, -1) for entry in entries),
     )
     if large.k_db is None:
         return scattered

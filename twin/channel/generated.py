@@ -1,6 +1,7 @@
 """The built-in channel models, in which UEs move along tracks."""
 
 from abc import abstractmethod
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -18,13 +19,14 @@ from twin.world.events import Event, NewEnvironment, Speed
 from twin.world.scene import Scene
 from twin.world.track_file import read_tracks
 from twin.world.tracks import Track, inside, random_track, recorded_track
-from twin.world.ues import MOST_UES, USUAL_HIGH_LOSS_FRACTION, Group
+from twin.world.ues import MOST_UES, USUAL_HIGH_LOSS_FRACTION, Group, Handset
 
 if TYPE_CHECKING:
     from twin.channel.link import Link
     from twin.channel.site import Site, Terminal
 
 _LONGEST_TRACK_KM = 10_000
+_CAR_LOSS_DB = 9, 5  # mean and standard deviation (TR 38.901 clause 7.4.3.2)
 
 
 def without_system_keys(table: Any) -> Any:
@@ -109,18 +111,27 @@ class Moving(ChannelModel):
         ]
         return random_track(group, changes, world.slots, world.slot_s, self._streams("track", ue))
 
+    def handset(self, ue: int) -> Handset:
+        """A UE's antennas, as it holds them."""
+        group, antennas = self._members[ue][0], self._world.ues.antennas
+        bearing_deg = group.bearing_deg
+        if bearing_deg is None:
+            bearing_deg = self._streams("handset", ue).uniform(0, 360)
+        return Handset(antennas, bearing_deg, group.downtilt_deg, group.slant_deg)
+
     def eras(self, slots: Index) -> Index:
         """How often the environment has changed by each slot."""
         return np.searchsorted(self._changes, slots, side="right")
 
     def respond(self, slots: Index) -> Complex:
         eras, out = self.eras(slots), np.empty((len(slots), *self._world.shape), np.complex64)
+        by_rx = out.reshape(*out.shape[:3], -1, out.shape[-1])
         for era in np.unique(eras).tolist():
             if era != self._era:
                 self._era, self._links = era, self._lay_links(era)
             during = slice(*eras.searchsorted([era, era + 1]))
             for ue, link in enumerate(self._links):
-                link.respond(slots[during], out[during], ue)
+                link.respond(slots[during], by_rx[during], ue)
         return out
 
     def positions(self, slots: Index) -> Real:
@@ -181,15 +192,17 @@ class SystemLevel(Moving):
 
         fixed_walls = ENVIRONMENTS[site.model].has_fixed_walls(site.carrier_ghz)
         usual = None if fixed_walls else USUAL_HIGH_LOSS_FRACTION
-        return [
-            Terminal.draw(
-                site.model,
-                group.indoor_fraction,
-                usual if group.high_loss_fraction is None else group.high_loss_fraction,
-                self._streams("terminal", ue),
-            )
-            for ue, (group, _) in enumerate(self._members)
-        ]
+        terminals = []
+        for ue, (group, _) in enumerate(self._members):
+            rng = self._streams("terminal", ue)
+            high_loss = usual if group.high_loss_fraction is None else group.high_loss_fraction
+            terminal = Terminal.draw(site.model, group.indoor_fraction, high_loss, rng)
+            if group.height_m:
+                terminal = replace(terminal, floor=0, own_height_m=group.height_m)
+            if group.in_car and not terminal.indoor:
+                terminal = replace(terminal, car_loss_db=rng.normal(*_CAR_LOSS_DB))
+            terminals.append(terminal)
+        return terminals
 
     def _lay_links(self, era: int) -> list["Link"]:
         from twin.channel.link import Link, anchor_spacing_m
@@ -197,11 +210,17 @@ class SystemLevel(Moving):
         cell, site, links = self._world.cell, self.site(era), []
         for ue, terminal in enumerate(self.terminals(site)):
             group, _ = self._members[ue]
-            rays_at = partial(site.rays, terminal=terminal, path_gain=cell.snr_db is None)
+            handset = self.handset(ue)
+            rays_at = partial(
+                site.rays,
+                terminal=terminal,
+                path_gain=cell.snr_db is None,
+                both=not handset.is_vertical,
+            )
             spacing_m = anchor_spacing_m(
                 cell, site.cluster_distance_m(terminal), group.min_distance_m
             )
-            links.append(Link(rays_at, self._tracks[ue], cell, spacing_m))
+            links.append(Link(rays_at, self._tracks[ue], cell, spacing_m, handset))
         return links
 
 
@@ -243,7 +262,6 @@ class Cdl(Moving):
                 self.model, self.delay_spread_ns * 1e-9, self._streams("cdl", ue)
             )
             spacing_m = anchor_spacing_m(cell, 50, group.min_distance_m)
-            links.append(
-                Link(partial(cdl.rays, follow_ue=self.follow_ue), self._tracks[ue], cell, spacing_m)
-            )
+            rays_at = partial(cdl.rays, follow_ue=self.follow_ue)
+            links.append(Link(rays_at, self._tracks[ue], cell, spacing_m, self.handset(ue)))
         return links

@@ -6,6 +6,7 @@ Nothing depends on how the slots are cut into blocks.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,8 +16,7 @@ from twin.channel.site import RAY_IDS
 from twin.kernels.ray_sum import carry_phases, sum_rays
 from twin.world.cell import Cell
 from twin.world.tracks import Track
-
-_STRETCH = 32  # intervals whose anchors are computed together
+from twin.world.ues import Handset
 
 
 def anchor_spacing_m(cell: Cell, cluster_distance_m: float, nearest_m: float) -> float:
@@ -25,28 +25,34 @@ def anchor_spacing_m(cell: Cell, cluster_distance_m: float, nearest_m: float) ->
     return min(cluster_distance_m / 25, 0.064 * nearest_m) * 0.75 / reach
 
 
+@dataclass
 class Link:
     """Call `respond` with slots that never go back."""
 
-    def __init__(
-        self, rays_at: Callable[[Real], Rays], track: Track, cell: Cell, spacing_m: float
-    ) -> None:
-        self._rays_at, self._track, self._cell, self._spacing_m = rays_at, track, cell, spacing_m
-        self._positions = cell.positions()
-        self._offsets_mhz = cell.subband_offsets_mhz()
+    rays_at: Callable[[Real], Rays]
+    track: Track
+    cell: Cell
+    spacing_m: float
+    handset: Handset
+    bearing_deg: float = 0.0
+    """Of the cell's panel."""
+    stretch: int = 32
+    """Intervals whose anchors are computed together."""
+
+    def __post_init__(self) -> None:
+        self._positions, self._offsets_mhz = self.cell.positions(), self.cell.subband_offsets_mhz()
         self._phases = np.full(RAY_IDS, np.nan)
-        self._stretch = -1
+        self._laid = -1
 
     def respond(self, slots: Index, out: Complex, ue: int) -> None:
-        """Write h at these slots into one UE's place in (slot, ue, subband, antenna)."""
-        distance_m = self._track.distance(slots)
-        interval, fraction = np.divmod(distance_m / self._spacing_m, 1)
-        stretch, interval = np.divmod(interval.astype(np.int64), _STRETCH)
-        points_m = self._track.point(distance_m)
-
+        """Write h at these slots into one UE's place in (slot, ue, subband, rx, antenna)."""
+        distance_m = self.track.distance(slots)
+        interval, fraction = np.divmod(distance_m / self.spacing_m, 1)
+        stretch, interval = np.divmod(interval.astype(np.int64), self.stretch)
+        points_m = self.track.point(distance_m)
         edges = [0, *(np.flatnonzero(np.diff(stretch)) + 1), len(slots)]
         for part in map(slice, edges, edges[1:]):
-            if stretch[part.start] != self._stretch:
+            if stretch[part.start] != self._laid:
                 self._lay_anchors(int(stretch[part.start]))
             moved_m = points_m[part] - self._anchors_m[interval[part]]
             sum_rays(
@@ -61,16 +67,16 @@ class Link:
             )
 
     def _lay_anchors(self, stretch: int) -> None:
-        cell = self._cell
-        points = self._track.point((stretch * _STRETCH + np.arange(_STRETCH + 1)) * self._spacing_m)
-        rays = self._rays_at(points)
-        gains, departure = rays.through(cell)
+        cell, anchors = self.cell, stretch * self.stretch + np.arange(self.stretch + 1)
+        points = self.track.point(anchors * self.spacing_m)
+        rays = self.rays_at(points)
+        gains, departure = rays.between(cell, self.bearing_deg, self.handset)
         if cell.snr_db is not None:
             pairs = gains.view(np.float32)
-            pairs *= np.vecdot(pairs, pairs).mean(axis=0)[:, None] ** -0.5
+            pairs *= np.vecdot(pairs, pairs).mean(axis=(0, 1))[:, None] ** -0.5
         arrival = rays.arrival() / np.float32(cell.wavelength_m)
         last = self._phases[rays.ids]
         phases = carry_phases(arrival, points, last)
         self._phases[rays.ids] = last
         self._anchors = (phases, *arrival, rays.delay_s * np.float32(1e6), *departure), gains
-        self._anchors_m, self._stretch = points, stretch
+        self._anchors_m, self._laid = points, stretch

@@ -41,6 +41,7 @@ class ChannelModel(Part):
     def respond(self, slots: Index) -> Complex:
         """h at the next consecutive slots, as (slot, ue, subband, antenna), for y = h^H v.
 
+        With several `ues.antennas` it is (slot, ue, subband, rx, antenna), as `world.shape` says.
         Under `cell.snr_db`, each UE's mean power per antenna should be 1.
         """
 

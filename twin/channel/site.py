@@ -30,10 +30,13 @@ class Terminal:
     floor: int = 0
     high_loss: bool | None = None
     """Its kind of building in Table 7.4.3-2. None: Table 7.4.3-3 if that applies, else low-loss."""
+    own_height_m: float | None = None
+    """None: 1.5 m above its floor."""
+    car_loss_db: float = 0.0
 
     @property
     def height_m(self) -> float:
-        return 1.5 + 3 * self.floor
+        return self.own_height_m or 1.5 + 3 * self.floor
 
     @staticmethod
     def draw(
@@ -100,7 +103,8 @@ class Site:
     def path_loss_db(self, xy_m: Real, los: bool, terminal: Terminal = _OUTDOORS) -> Real:
         """The basic path loss at each (point, xy), without shadowing or walls."""
         geometry = self._distance_m(xy_m), self.carrier_ghz, self._height_m, terminal.height_m
-        draw = ndtr(self._link_draws(xy_m, terminal)[1]) if terminal.floor else 0 * geometry[0]
+        is_high = terminal.height_m > 1.5
+        draw = ndtr(self._link_draws(xy_m, terminal)[1]) if is_high else 0 * geometry[0]
         loss_db = self._environment.los_loss_db(*geometry, draw)
         return loss_db if los else np.maximum(loss_db, self._environment.nlos_loss_db(*geometry))
 
@@ -147,8 +151,13 @@ class Site:
             los.centres_deg
         )
 
-    def rays(self, xy_m: Real, terminal: Terminal = _OUTDOORS, path_gain: bool = True) -> Rays:
-        """The rays at each (point, xy). Without `path_gain` their powers sum to about 1."""
+    def rays(
+        self, xy_m: Real, terminal: Terminal = _OUTDOORS, path_gain: bool = True, both: bool = False
+    ) -> Rays:
+        """The rays at each (point, xy). Without `path_gain` their powers sum to about 1.
+
+        Any other UE than one vertical antenna needs `both` polarisations.
+        """
         los_share, states = self.los_share(xy_m, terminal), []
         for los, share in (True, los_share), (False, 1 - los_share):
             if not share.any():
@@ -158,7 +167,7 @@ class Site:
             if key not in self._tilings:
                 rng = self.streams("clusters", self.number, *key)
                 self._tilings[key] = Tilings(table.clusters, table.cluster_distance_m, rng)
-            rays = cluster_rays(xy_m, large, table, self._tilings[key], los * RAY_IDS // 2)
+            rays = cluster_rays(xy_m, large, table, self._tilings[key], los * RAY_IDS // 2, both)
             gain = share * from_db(large.gain_db) if path_gain else share
             rays.power *= gain.astype(np.float32)[:, None]
             states.append(rays)
@@ -180,7 +189,7 @@ class Site:
     def _indoors(self, xy_m: Real, terminal: Terminal) -> tuple[Real | float, Real | float]:
         """How deep inside its building the UE is, and what that and the wall cost (7.4.3.1)."""
         if not terminal.indoor:
-            return 0.0, 0.0
+            return 0.0, terminal.car_loss_db
         if terminal.high_loss is None and self._environment.has_fixed_walls(self.carrier_ghz):
             # Table 7.4.3-3 has one uniform depth for each link. Its 7 dB of shadowing are those
             # of the indoor parameters.

@@ -111,16 +111,21 @@ class Playback:
     def _check(self, channel: Complex, shape: tuple[int, ...], first: int) -> None:
         name = type(self.model).__name__
         if channel.shape != shape:
-            raise PartError(
-                f"{name} gave shape {channel.shape}, not (slot, ue, subband, antenna) = {shape}"
-            )
+            axes = "slot, ue, subband, " + "rx, " * (len(shape) == 5) + "antenna"
+            raise PartError(f"{name} gave shape {channel.shape}, not ({axes}) = {shape}")
         if not np.isfinite(channel.view(np.float32)).all():
             raise PartError(f"{name} gave NaN or infinite values in the block from slot {first}")
+
+
+def by_receiver(channel: Complex) -> Complex:
+    """A block's channel as (slot, ue, subband, rx, antenna), even if UEs have one antenna."""
+    return channel.reshape(*channel.shape[:3], -1, channel.shape[-1])
 
 
 def generate(seed: int = 1, *, block_slots: int | None = None, **settings: Any) -> Complex:
     """The whole channel h of a world, as (slot, ue, subband, antenna), for y = h^H v.
 
+    With several UE antennas, their axis comes fourth.
     The keyword arguments are a scenario's: slots, slot_ms, cell, ues, channel and events.
     """
     world = World.parse(settings).fitted()

@@ -11,6 +11,7 @@ class LeastSquares(Estimator):
     """Reports on the pilots as they were received."""
 
     remembers: ClassVar[bool] = False
+    sees_antennas: ClassVar[bool] = True
 
     def estimate(self, measurement: Measurement) -> Complex:
         return measurement.received

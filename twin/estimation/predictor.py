@@ -1,7 +1,9 @@
 """Predicting the channel for the slot in which a report will be used."""
 
+import math
 from collections import deque
 from collections.abc import Iterator
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -20,8 +22,11 @@ class Predictor(Estimator):
     """A Wiener predictor across ports, which each UE learns from its own pilots as it goes.
 
     A path has its own direction and Doppler, so several ports predict one far better than it
-    predicts itself. Both polarisations and all subbands see the same paths, and share the filter.
+    predicts itself. Both polarisations, all subbands and all of a UE's antennas see the same
+    paths, and share the filter.
     """
+
+    sees_antennas: ClassVar[bool] = True
 
     taps: int = Field(36, ge=1, le=512)
     """Inputs of the filter: the ports of one polarisation, times past slots."""
@@ -32,14 +37,14 @@ class Predictor(Estimator):
 
     def least_bytes(self, world: World, feedback: Feedback) -> Iterator[tuple[str, int]]:
         slots = min(feedback.waiting_slots(world.slots) + self.refit_slots, world.slots)
-        yield "taps or refit_slots", 32 * self.taps * world.ues.count * world.cell.subbands * slots
+        yield "taps or refit_slots", 32 * self.taps * math.prod(world.shape[:-1]) * slots
 
     def start(self, context: Context) -> None:
         self._lead, self._pilots = context.feedback.delay_slots, context.pilots
         ues, self._size = context.ues, context.cell.ports // 2
         self._order = max(self.taps // self._size, 2)
-        inputs = self._order * self._size
-        self._recent: Complex = np.zeros((ues, 2 * context.cell.subbands, inputs), complex)
+        rows, inputs = 2 * context.cell.subbands * context.ue_antennas, self._order * self._size
+        self._recent: Complex = np.zeros((ues, rows, inputs), complex)
         self._earlier: deque[Complex] = deque(maxlen=self._lead + 1)
         self._examples: list[Complex] = []
         self._products = np.zeros((ues, inputs, inputs + self._size), complex)

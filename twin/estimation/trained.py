@@ -10,7 +10,7 @@ from pydantic import Field
 
 from twin import estimation
 from twin.arrays import Complex, Real, power
-from twin.channel.world import Playback, World
+from twin.channel.world import Playback, World, by_receiver
 from twin.errors import InputError, PartError
 from twin.estimation import linear
 from twin.estimation.design import Design, Schooling
@@ -88,7 +88,10 @@ class Trained(Estimator, Simulated):
             for block in Playback(world, streams).blocks(max(_POWER_SLOTS, self.snapshots)):
                 if len(block.slots) < self.snapshots:
                     continue
-                beams = block.channel @ (self._context.pilots.conj() @ self._to_beams)
+                rows = by_receiver(block.channel).reshape(
+                    *block.present.shape, -1, world.cell.antennas
+                )
+                beams = rows @ (self._context.pilots.conj() @ self._to_beams)
                 beams = beams / np.sqrt(power(beams).mean(axis=(0, 2, 3), keepdims=True) + 1e-36)
                 count = int(np.ceil(share * block.present.size))
                 first = rng.integers(len(beams) - self.snapshots + 1, size=(count, 1))

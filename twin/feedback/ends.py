@@ -8,11 +8,16 @@ from twin.arrays import Complex, Index, Real
 from twin.errors import PartError
 from twin.exchange import Context
 from twin.kernels.jit import kernel
-from twin.nr.cqi import reported_snr
+from twin.nr.codebook import field_bits
+from twin.nr.cqi import efficiency, reported_snr
 from twin.nr.report import Message, Occasion, Report, choose_cqi
 from twin.parts import FeedbackScheme
+from twin.phy.modes import eigenmodes, whitened
+from twin.phy.reception import single_user_sinrs
 
 _WIDEST_FIELD = 63
+_NEXT_MODE = 0.5  # of the one before, in the SNR of an eigenmode that is worth reporting
+_MODES_SHARE = 0.6  # of the power at several antennas, the reported modes' worth
 
 
 class End:
@@ -20,43 +25,79 @@ class End:
 
     def __init__(self, scheme: FeedbackScheme, context: Context) -> None:
         self.asked, self.own = scheme, copy.deepcopy(scheme)
-        self._name, self._cell = type(scheme).__name__, context.cell
+        self._name, self._cell, self._context = type(scheme).__name__, context.cell, context
+        self._ranks = range(1, min(scheme.max_rank(), context.max_rank) + 1)
 
-    def _decode(self, payload: Index, occasion: Occasion) -> Complex:
-        found = np.asarray(self.own.decode(payload.copy(), occasion.occasion()), np.complex64)
-        wanted = len(payload), self._cell.subbands, self._cell.ports
-        if found.shape not in (wanted, (len(payload), 1, wanted[2])):
+    def _decode(self, payload: Index, rank: int, occasion: Occasion) -> Complex:
+        """(ue, subband, layer, port) unit vectors."""
+        found = self.own.at_rank(rank).decode(payload.copy(), occasion.occasion())
+        found = np.asarray(found, np.complex64, order="C")
+        wanted = len(payload), self._cell.subbands, *[rank] * (rank > 1), self._cell.ports
+        if found.shape not in (wanted, (len(payload), 1, *wanted[2:])):
+            axes = "ue, subband, " + "layer, " * (rank > 1) + "port"
             raise PartError(
-                f"{self._name}.decode gave shape {found.shape}, not (ue, subband, port) = {wanted}"
+                f"{self._name}.decode gave shape {found.shape}, not ({axes}) = {wanted}"
             )
-        vectors, finite = _unit(np.ascontiguousarray(found))
+        vectors, finite = _unit(found.reshape(-1, self._cell.ports))
         if not finite:
             raise PartError(f"{self._name}.decode gave NaN or infinity in slot {occasion.slot}")
-        return vectors
+        return vectors.reshape(*found.shape[:2], rank, -1)
 
 
 class Encoder(End):
-    """The UEs' end, which counts the bits."""
+    """The UEs' end, which chooses the rank and counts the bits."""
 
-    def __init__(self, scheme: FeedbackScheme, context: Context) -> None:
+    def __init__(self, scheme: FeedbackScheme, context: Context, least_rank: int = 1) -> None:
         super().__init__(scheme, context)
-        self._feedback = context.feedback
+        self._ranks = self._ranks[min(least_rank, len(self._ranks)) - 1 :]
         self._cqi_bits = context.feedback.cqi_bits(context.cell.subbands)
-        self._widths = self._whole(scheme.field_bits(), "field_bits").reshape(1, -1)
-        self._most_bits = scheme.most_bits()
+        self._cqi_bits += field_bits(len(self._ranks))
+        views = {rank: scheme.at_rank(rank) for rank in self._ranks}
+        self._widths = {
+            rank: self._whole(view.field_bits(), "field_bits").reshape(1, -1)
+            for rank, view in views.items()
+        }
+        self._most_bits = {rank: view.most_bits() for rank, view in views.items()}
 
-    def send(self, snapshots: Complex, occasion: Occasion) -> tuple[Message, Complex]:
-        """The message on (snapshot, ue, subband, port) estimates at a noise power of 1, and the
-        vectors that it stands for."""
-        payload = self._whole(
-            self.own.encode_window(snapshots.copy(), occasion.occasion()), "encode"
-        )
-        bits = self._count(payload, len(occasion.ues))
-        vectors = self._decode(payload, occasion)
-        cqi, subband_cqi = choose_cqi(vectors, snapshots, self._feedback)
+    def send(
+        self, snapshots: Complex, occasion: Occasion, noise: Complex | None = None
+    ) -> list[tuple[Message, Complex]]:
+        """The message of each rank that some UEs choose, with the layers that it stands for.
+
+        `snapshots` holds (snapshot, ue, subband, rx, port) estimates at a noise power of 1. The
+        noise's (ue, subband, rx, rx) covariance, if it is not white, enters the RI and the CQI.
+        """
+        modes = _modes(snapshots)
+        heard = snapshots if noise is None else whitened(snapshots, noise)
+        if len(self._ranks) == 1:
+            return [self._message(self._ranks[0], modes, heard, occasion)]
+        rates = [self._rate(rank, modes, heard) for rank in self._ranks]
+        chosen = self._ranks.start + np.argmax(rates, axis=0)
+        return [
+            self._message(rank, modes[:, rows], heard[:, rows], occasion.only(rows))
+            for rank in self._ranks
+            if np.count_nonzero(rows := chosen == rank)
+        ]
+
+    def _rate(self, rank: int, modes: Complex, heard: Complex) -> Real:
+        """What each UE would get alone at this rank, after an MMSE receiver."""
+        layers, share = self.own.at_rank(rank).preview(modes)
+        sinrs = share * single_user_sinrs(layers, heard)
+        bits = efficiency(sinrs) if self._context.coded else np.log2(1 + sinrs)
+        return bits.sum(axis=(1, 2))
+
+    def _message(
+        self, rank: int, modes: Complex, heard: Complex, occasion: Occasion
+    ) -> tuple[Message, Complex]:
+        payload = self.own.at_rank(rank).encode_modes(modes.copy(), occasion.occasion())
+        payload = self._whole(payload, "encode")
+        bits = self._count(payload, rank, len(occasion.ues))
+        layers = self._decode(payload, rank, occasion)
+        cqi, subband_cqi = choose_cqi(single_user_sinrs(layers, heard), self._context.feedback)
         message = Message(
             **vars(occasion),
             scheme=self.asked,
+            rank=rank,
             payload=payload,
             pmi_bits=bits,
             cqi_bits=np.full(len(bits), self._cqi_bits),
@@ -64,7 +105,7 @@ class Encoder(End):
             subband_cqi=subband_cqi,
             levels=None,
         )
-        return message, vectors
+        return message, layers
 
     def _whole(self, values: object, method: str) -> Index:
         array = np.asarray(values)
@@ -75,11 +116,12 @@ class Encoder(End):
             )
         return array.astype(np.int64, order="C")
 
-    def _count(self, payload: Index, ues: int) -> Index:
+    def _count(self, payload: Index, rank: int, ues: int) -> Index:
         """Part 2's widths come from a copy that has seen no channel, and from Part 1 alone."""
-        widths, fixed = self._widths, self._widths.shape[1]
+        widths, most_bits = self._widths[rank], self._most_bits[rank]
+        fixed = widths.shape[1]
         if payload.ndim == 2 and len(payload) == ues and payload.shape[1] >= fixed:
-            more = self.asked.more_field_bits(payload[:, :fixed].copy())
+            more = self.asked.at_rank(rank).more_field_bits(payload[:, :fixed].copy())
             if more is not None:
                 widths = np.hstack(
                     [widths.repeat(ues, axis=0), self._whole(more, "more_field_bits")]
@@ -88,7 +130,7 @@ class Encoder(End):
             raise PartError(
                 f"{self._name}.encode gave shape {payload.shape}, not (ue, field) = {wanted}"
             )
-        bits, row, field = _count_bits(payload, widths, self._most_bits)
+        bits, row, field = _count_bits(payload, widths, most_bits)
         if field >= 0:
             raise PartError(
                 f"{self._name}.encode put {payload[row, field]} in field {field}, which has "
@@ -96,7 +138,7 @@ class Encoder(End):
             )
         if row >= 0:
             raise PartError(
-                f"{self._name} sent {bits[row]} bits, but its most_bits() is {self._most_bits}"
+                f"{self._name} sent {bits[row]} bits, but its most_bits() is {most_bits}"
             )
         return bits
 
@@ -106,14 +148,28 @@ class Decoder(End):
 
     def receive(self, message: Message, port_snr: Real) -> Report:
         """`port_snr` is each of the cell's UEs' SINR on one port by its latest levels, or 0."""
-        vectors, error = self._decode(message.payload, message), float(self.own.error())
+        rank, scheme = message.rank, self.own.at_rank(message.rank)
+        layers, error = self._decode(message.payload, rank, message), float(scheme.error())
         if not 0 <= error < 1:
             raise PartError(f"{self._name}.error gave {error}; it must be from 0 to below 1")
-        headroom, saturated = np.ones(len(vectors)), message.saturated
+        gains, saturated = np.full((len(layers), rank), float(rank)), message.saturated
         if np.count_nonzero(saturated):
-            by_levels = port_snr[message.ues] * (self._cell.ports * (1 - error))
-            np.maximum(by_levels / reported_snr(message.cqi), 1, out=headroom, where=saturated)
-        return Report(**vars(message), vectors=vectors, error=error, headroom=headroom)
+            antennas = self._context.ue_antennas
+            caught = self._cell.ports * (1 - error) * max(_MODES_SHARE * antennas, 1) / rank**2
+            headroom = np.maximum(port_snr[message.ues] * caught / reported_snr(message.cqi), 1)
+            gains[saturated] *= headroom[saturated, None]
+        if rank > 1 and scheme.has_ordered_layers():
+            gains *= _NEXT_MODE ** (np.arange(rank) - (rank - 1) / 2)
+        return Report(**vars(message), layers=layers, error=error, gains=gains)
+
+
+def _modes(snapshots: Complex) -> Complex:
+    """The (mode, ue, subband, port) eigenmodes of (snapshot, ue, subband, rx, port) estimates."""
+    count, ues, subbands, antennas, ports = snapshots.shape
+    if count == antennas == 1:
+        return snapshots[:, :, :, 0]
+    rows = np.moveaxis(snapshots, 0, 2).reshape(ues, subbands, -1, ports) / count**0.5
+    return np.moveaxis(eigenmodes(rows), 2, 0)
 
 
 @kernel
@@ -134,11 +190,11 @@ def _count_bits(payload: Index, widths: Index, most: int) -> tuple[Index, int, i
 def _unit(vectors: Complex) -> tuple[Complex, bool]:
     """The vectors at norm 1, unless zero, and whether all are finite."""
     scaled, finite = np.empty_like(vectors), True
-    for ue, subband in np.ndindex(vectors.shape[:2]):
+    for row, vector in enumerate(vectors):
         total = 0.0
-        for x in vectors[ue, subband]:
+        for x in vector:
             total += np.float64(x.real) ** 2 + np.float64(x.imag) ** 2
         finite, scale = finite and np.isfinite(total), total**-0.5 if total else 0.0
-        for port, x in enumerate(vectors[ue, subband]):
-            scaled[ue, subband, port] = x * scale
+        for port, x in enumerate(vector):
+            scaled[row, port] = x * scale
     return scaled, finite

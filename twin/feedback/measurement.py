@@ -14,19 +14,19 @@ class PilotNoise:
 
     def __init__(self, world: Scene, feedback: Feedback, streams: Streams) -> None:
         self.power = feedback.pilot_noise_power(world.cell.noise_power)
-        self._shape = world.cell.subbands, world.cell.ports
+        self._shape = world.cell.subbands, world.ues.antennas, world.cell.ports
         self._rngs = [streams("pilot noise", ue) for ue in range(world.ues.count)]
 
     def draw(self, slots: int) -> Complex:
-        """The next slots' noise, as (slot, ue, subband, port)."""
+        """The next slots' noise, as (slot, ue, subband, rx, port)."""
         noise = np.stack([complex_normal(rng, slots, *self._shape) for rng in self._rngs], axis=1)
         return noise * self.power**0.5
 
 
-def received(channel: Complex, pilots: Complex, noise: Complex) -> Complex:
-    """Q^H h + noise, for ([slot,] ue, subband, antenna) channels and shared or per-UE pilots."""
-    rows = channel.reshape(-1, len(pilots)) if pilots.ndim == 2 else channel
-    return (rows @ pilots.conj()).reshape(noise.shape) + noise
+def on_ports(channel: Complex, pilots: Complex) -> Complex:
+    """Q^H h, for ([slot,] ue, subband, rx, antenna) channels and any UE's own pilots."""
+    rows = channel.reshape(*pilots.shape[:-2], -1, pilots.shape[-2])
+    return (rows @ pilots.conj()).reshape(*channel.shape[:-1], -1)
 
 
 class Window:
@@ -38,12 +38,12 @@ class Window:
         self._pilots: Complex = np.empty(0, complex)
 
     def slide(self, estimates: Complex, pilots: Complex, noise_power: Real | float) -> Complex:
-        """(snapshot, slot, ue, subband, port) at a noise power of 1, oldest snapshot first.
+        """(snapshot, slot, ue, subband, rx, port) at a noise power of 1, oldest snapshot first.
 
-        `estimates` is (slot, ue, subband, port), and `noise_power` that of the data at each UE.
+        `estimates` is (slot, ue, subband, rx, port), and `noise_power` that of each UE's data.
         Until the window has filled, its first estimate stands in for the earlier ones.
         """
-        scaled = estimates * np.asarray(noise_power**-0.5, np.float32)[..., None, None]
+        scaled = estimates * np.asarray(noise_power**-0.5, np.float32)[..., None, None, None]
         if self._length == 1:
             return scaled[None]
         if self._earlier is None or not same_pilots(pilots, self._pilots):

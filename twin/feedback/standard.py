@@ -1,7 +1,11 @@
 """The standard's codebooks as feedback schemes."""
 
 from abc import abstractmethod
-from typing import ClassVar, Literal
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import Any, ClassVar, Literal
+
+import numpy as np
 
 from twin import nr
 from twin.arrays import Complex, Index, Records
@@ -16,18 +20,36 @@ from twin.parts import FeedbackScheme
 Combination = Literal[1, 2, 3, 4, 5, 6, 7, 8]
 
 
+@lru_cache(maxsize=32)
+def _built(kind: type[Codebook], *parameters: Any) -> Codebook:
+    """A codebook never changes, so all cells share it."""
+    return kind(*parameters)
+
+
 class Standard(FeedbackScheme):
     """A scheme whose payload is the fields of a PMI."""
 
     remembers: ClassVar[bool] = False
 
     @abstractmethod
-    def build(self, layout: tuple[int, int], subbands: int) -> Codebook:
-        """Its codebook on these ports."""
+    def build(self, layout: tuple[int, int], subbands: int, rank: int, highest: int) -> Codebook:
+        """Its codebook of one rank on these ports, for UEs that report up to the `highest`."""
 
     def start(self, context: Context) -> None:
         self._subbands = context.cell.subbands
-        self.codebook = self.build(context.layout, self._subbands)
+        build = partial(self.build, context.layout, self._subbands, highest=context.max_rank)
+        first = build(1)
+        self._codebooks = [first, *map(build, range(2, min(first.max_rank, context.max_rank) + 1))]
+
+    @property
+    def codebook(self) -> Codebook:
+        return self._codebooks[self.rank - 1]
+
+    def max_rank(self) -> int:
+        return len(self._codebooks)
+
+    def has_ordered_layers(self) -> bool:
+        return self.codebook.has_ordered_layers
 
     def field_bits(self) -> list[int]:
         return self.codebook.fixed_bits(self._subbands)
@@ -39,10 +61,20 @@ class Standard(FeedbackScheme):
         return self.codebook.most_bits(self._subbands)
 
     def encode(self, channel: Complex, occasion: Occasion) -> Index:
-        return self.encode_window(channel[None], occasion)
+        modes = channel[None] if self.rank == 1 else np.moveaxis(channel, 2, 0)
+        return self.encode_modes(modes, occasion)
 
-    def encode_window(self, snapshots: Complex, occasion: Occasion) -> Index:
-        return self.codebook.pack(self.codebook.search(snapshots))
+    def encode_modes(self, modes: Complex, occasion: Occasion) -> Index:
+        codebook = self.codebook
+        return codebook.pack(
+            codebook.search(modes[: self.rank] if codebook.has_ordered_layers else modes)
+        )
+
+    def preview(self, modes: Complex) -> tuple[Complex, float]:
+        if self.has_ordered_layers():
+            return super().preview(modes)
+        vectors = self.codebook.vectors(self.codebook.search(modes))
+        return vectors.reshape(*vectors.shape[:2], self.rank, -1), 1.0
 
     def pmi(self, payload: Index) -> Records:
         """A record of the standard's indices for each UE."""
@@ -70,8 +102,8 @@ class Type1(Standard):
         if world.cell.ports == 2 and self.mode == 2:
             raise InputError("mode: 2 ports have Type I mode 1 only; set cell.ports to 4 or more")
 
-    def build(self, layout: tuple[int, int], subbands: int) -> Codebook:
-        return nr.Type1(*layout, self.mode, self.subband_pmi)
+    def build(self, layout: tuple[int, int], subbands: int, rank: int, highest: int) -> Codebook:
+        return _built(nr.Type1, *layout, self.mode, self.subband_pmi, rank)
 
 
 class Type2(Standard):
@@ -90,8 +122,10 @@ class Type2(Standard):
         if world.cell.ports == 4 and (self.beams or 2) > 2:
             raise InputError(f"beams: is {self.beams}, but 4 ports allow only 2")
 
-    def build(self, layout: tuple[int, int], subbands: int) -> Codebook:
-        return nr.Type2(*layout, self.beams, self.psk, self.subband_amplitude)
+    def build(self, layout: tuple[int, int], subbands: int, rank: int, highest: int) -> Codebook:
+        return _built(
+            nr.Type2, *layout, self.beams, self.psk, self.subband_amplitude, rank, highest
+        )
 
 
 class EnhancedType2(Standard):
@@ -113,19 +147,21 @@ class EnhancedType2(Standard):
                 f"combination: {number} allows at most {most} subbands, not {cell.subbands}"
             )
 
-    def build(self, layout: tuple[int, int], subbands: int) -> Codebook:
-        return nr.EnhancedType2(*layout, self.combination, subbands)
+    def build(self, layout: tuple[int, int], subbands: int, rank: int, highest: int) -> Codebook:
+        return _built(nr.EnhancedType2, *layout, self.combination, subbands, 1, rank, highest)
 
 
 def of_codebook(codebook: Codebook, context: Context) -> FeedbackScheme:
     """The started scheme of a codebook that a plan built itself."""
 
     class Given(Standard):
-        def build(self, layout: tuple[int, int], subbands: int) -> Codebook:
+        def build(
+            self, layout: tuple[int, int], subbands: int, rank: int, highest: int
+        ) -> Codebook:
             return codebook
 
     scheme = Given()
-    scheme.start(context)
+    scheme.start(replace(context, max_rank=1))
     return scheme
 
 

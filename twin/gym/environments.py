@@ -27,6 +27,7 @@ class PartEnv(gymnasium.Env[Real, np.ndarray], EzPickle):
     """
 
     part: ClassVar[str]
+    fixed_keys: ClassVar[dict[str, Any]] = {}
 
     def __init__(
         self,
@@ -37,6 +38,7 @@ class PartEnv(gymnasium.Env[Real, np.ndarray], EzPickle):
     ) -> None:
         EzPickle.__init__(self, scenario, policy, overrides, episode_slots)
         policy = {"precoder": "rzf"} if policy is None else policy
+        overrides = {**(overrides or {}), **self.fixed_keys}
         self._simulation = Simulation(scenario, policy, _DRAWN_SEEDS.start, overrides)
         self.context, slots = self._simulation.context, self._simulation.slots
         self.episode_slots = slots if episode_slots is None else episode_slots
@@ -59,7 +61,7 @@ class PartEnv(gymnasium.Env[Real, np.ndarray], EzPickle):
         if seed is None:
             seed = int(self.np_random.integers(_DRAWN_SEEDS.start, _DRAWN_SEEDS.stop))
         self._simulation.reset(seed % _DRAWN_SEEDS.stop)
-        self._inputs = self._simulation.inputs(self.part)
+        self._inputs = self._part_inputs()
         return self._observation(*self._inputs), {"seed": self._simulation.seed}
 
     def step(self, action: np.ndarray) -> tuple[Real, float, bool, bool, dict[str, Any]]:
@@ -69,10 +71,14 @@ class PartEnv(gymnasium.Env[Real, np.ndarray], EzPickle):
         outcome = simulation.step(**{self.part: self._decision(action, inputs[1])})
         reward = outcome.link["goodput_mbps"] if self.context.coded else outcome.rates
         if not simulation.done:  # the last slot has no next one, so its observation is repeated
-            inputs = simulation.inputs(self.part)
+            inputs = self._part_inputs()
         truncated = bool(simulation.slot == self.episode_slots)
         self._inputs = () if truncated else inputs
         return self._observation(*inputs), float(reward.sum()), False, truncated, {}
+
+    def _part_inputs(self) -> tuple[Estimate, Request]:
+        estimate, request = self._simulation.inputs(self.part)
+        return translation.first_layers(estimate, request, self.context.ues)
 
     @abstractmethod
     def _actions(self) -> spaces.Space[Any]: ...
@@ -107,9 +113,10 @@ class SchedulingEnv(PartEnv):
 
 
 class PrecodingEnv(PartEnv):
-    """The agent gives the beams of the UEs that the policy's scheduler chose."""
+    """The agent gives the beams of the UEs that the policy's scheduler chose, one for each."""
 
     part = "precoder"
+    fixed_keys: ClassVar[dict[str, Any]] = {"feedback.max_rank": 1}
 
     def _actions(self) -> spaces.Box:
         return spaces.Box(-1, 1, (self._observed_values(),))

@@ -17,6 +17,16 @@ FACTS = 4
 """A row starts with 1 if the UE is active, its SNR in dB / 20, the error, and log10(1 + age)."""
 
 
+def first_layers(estimate: Estimate, request: Request, ues: int) -> tuple[Estimate, Request]:
+    """What an agent sees of UEs that may have several layers."""
+    if estimate.ues is None:
+        return estimate, request
+    ages = None if estimate.age_slots is None else estimate.age_slots[:ues]
+    error = np.broadcast_to(estimate.error, len(estimate.ues))[:ues]
+    rows = estimate.known[:ues], estimate.principal[:ues], None, estimate.basis, ages
+    return Estimate(*rows, error=error), request.for_rows(np.arange(ues))
+
+
 def scheduling_observation(estimate: Estimate, request: Request) -> Real:
     """Each UE's facts, and the squared cosine of its direction with that of each active UE."""
     directions = _directions(estimate, request).swapaxes(0, 1)

@@ -25,6 +25,7 @@ from twin.kernels.simd import (
 )
 
 _ALIGNMENTS = 4
+_TRIED_WITH_LAYERS = 3  # rotations; several layers seldom agree on any other
 
 
 def transform(matrix: Complex) -> Real:
@@ -46,58 +47,61 @@ def fit(
     to_taps: Real,
     from_taps: Real,
     window: int,
-    most: int,
+    most: Index,
     found: Index,
     taps: Index,
     spectra: Complex,
 ) -> None:
-    """Fill in each UE's rotation and mask of beams, its taps, and its (tap, 2 L) coefficients.
+    """Fill in each UE's rotation, mask of beams and window's start, its (layer, tap) taps, and
+    its (layer, tap, 2 L) coefficients.
+    `channels` holds its layers one after the other.
 
-    The taps lie within `window` of each other and start with the strongest, which becomes tap 0.
-    At most `most` coefficients are not zero.
+    A layer's taps start with its strongest, which becomes tap 0, and all layers' lie in one
+    `window`. At most `most` coefficients of each layer are not zero.
     """
-    subbands, size, width = channels.shape[1] // 2, len(filters) // 2, len(to_taps)
-    count, half = spectra.shape[2], width // 2
-    projected = zeros(2 * subbands, filters.shape[1])
+    _, layers, tap_count, count = spectra.shape
+    subbands, size, width = channels.shape[1] // (2 * layers), len(filters) // 2, len(to_taps)
+    projected, half = zeros(channels.shape[1], filters.shape[1]), width // 2
     energy = np.zeros(filters.shape[1], np.float32)
     chosen, ranking = np.zeros((rotations, count // 2), np.uintp), np.empty((rotations, 3))
     x, guide, turned = zeros(count, width), zeros(count, width), zeros(count, width)
     spectrum, kept, rows = zeros(count, width), zeros(count, width), zeros(4, half)
-    own_taps, order = np.empty(taps.shape[1], np.intp), np.empty(subbands, np.intp)
-    sizes = np.zeros(taps.shape[1] * count + LANES, np.float32)
-    used = np.empty(2 * len(own_taps), np.intp)  # the columns of `kept` that are not zero
+    trial_taps, trial, order = taps[0].copy(), spectra[0].copy(), np.empty(subbands, np.intp)
+    sizes = np.zeros(tap_count * count + LANES, np.float32)
+    used = np.empty(2 * tap_count, np.intp)  # the columns of `kept` that are not zero
     for ue in range(len(channels)):
         project(channels[ue], filters, projected)
         _level(projected, size)
         rank_rotations(projected, size, energy, chosen, ranking)
         best = -1.0
-        for place in range(rotations):
+        for place in range(rotations if layers == 1 else min(rotations, _TRIED_WITH_LAYERS)):
             if ranking[place, 0] <= best:
                 break
-            rotation, mask = int(ranking[place, 1]), int(ranking[place, 2])
-            guide.fill(0)
-            guide[gather_beams(projected, chosen[rotation], x, sizes), :half].fill(1)
-            for _ in range(_ALIGNMENTS):
-                _compare(x, guide, rows)
-                _turn(x, rows, turned)
-                project(turned, to_taps, spectrum)
-                peak = _choose_taps(spectrum, window, rows, order, own_taps)
-                _keep_strongest(spectrum, peak, own_taps, subbands, most, sizes, kept)
-                for k, tap in enumerate(own_taps):
-                    used[2 * k] = _wrapped(peak + tap, subbands)
-                    used[2 * k + 1] = used[2 * k] + half
+            rotation, captured, starts = int(ranking[place, 1]), 0.0, (1 - window, 1)
+            for layer, own_taps in enumerate(trial_taps):
+                own = projected[2 * subbands * layer : 2 * subbands * (layer + 1)]
                 guide.fill(0)
-                multiply_add(kept, from_taps, guide, count, used, -np.inf)
-            _compare(x, guide, rows)
-            captured = 0.0
-            for t in range(subbands):
-                captured += (rows[0, t] ** 2 + rows[1, t] ** 2) / max(rows[2, t], 1e-30)
+                guide[gather_beams(own, chosen[rotation], x, sizes), :half].fill(1)
+                for _ in range(_ALIGNMENTS):
+                    _compare(x, guide, rows)
+                    _turn(x, rows, turned)
+                    project(turned, to_taps, spectrum)
+                    peak, lowest = _choose_taps(spectrum, window, starts, rows, order, own_taps)
+                    _keep_strongest(spectrum, peak, own_taps, subbands, most[layer], sizes, kept)
+                    for k, tap in enumerate(own_taps):
+                        used[2 * k] = _wrapped(peak + tap, subbands)
+                        used[2 * k + 1] = used[2 * k] + half
+                    guide.fill(0)
+                    multiply_add(kept, from_taps, guide, count, used, -np.inf)
+                starts = lowest, lowest + 1
+                _compare(x, guide, rows)
+                for t in range(subbands):
+                    captured += (rows[0, t] ** 2 + rows[1, t] ** 2) / max(rows[2, t], 1e-30)
+                for k, i in np.ndindex(tap_count, count):
+                    trial[layer, k, i] = complex(kept[i, used[2 * k]], kept[i, used[2 * k + 1]])
             if captured > best:
-                best, found[ue, 0], found[ue, 1] = captured, rotation, mask
-                for k, tap in enumerate(own_taps):
-                    taps[ue, k], at = tap, _wrapped(peak + tap, subbands)
-                    for i in range(count):
-                        spectra[ue, k, i] = complex(kept[i, at], kept[i, half + at])
+                best, found[ue, 0], found[ue, 1] = captured, rotation, ranking[place, 2]
+                found[ue, 2], taps[ue], spectra[ue] = starts[0], trial_taps, trial
 
 
 @inline
@@ -157,8 +161,11 @@ def _turn(x: Real, rows: Real, turned: Real) -> None:
 
 
 @inline
-def _choose_taps(spectrum: Real, window: int, rows: Real, order: Index, taps: Index) -> int:
-    """Return the tap of the strongest coefficient, and list the best taps as counted from it."""
+def _choose_taps(
+    spectrum: Real, window: int, starts: tuple[int, int], rows: Real, order: Index, taps: Index
+) -> tuple[int, int]:
+    """List the best taps as counted from that of the strongest coefficient. Return that tap, and
+    where the window begins, from the range `starts`."""
     half, count = spectrum.shape[1] // 2, len(order)
     for column in range(0, half, LANES):
         total = most = splat(0)
@@ -177,14 +184,14 @@ def _choose_taps(spectrum: Real, window: int, rows: Real, order: Index, taps: In
     for t in range(count):
         order[rank(energy, 0, count, t)] = t
     lowest, best = 0, np.float32(-1)
-    for first in range(1 - window, 1) if window < count else range(0):
+    for first in range(*starts) if window < count else range(0):
         total = _fill_window(energy, order, first, window, taps)
         lowest, best = (first, total) if total > best else (lowest, best)
     _fill_window(energy, order, lowest, window, taps)
     for k in range(2, len(taps)):
         while taps[k] < taps[k - 1]:
             taps[k], taps[k - 1], k = taps[k - 1], taps[k], k - 1
-    return peak
+    return peak, lowest
 
 
 @inline

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from twin.arrays import Complex, Index, Real, unit
-from twin.kernels.jit import kernel
+from twin.kernels.jit import inline, kernel
 from twin.kernels.simd import TILE, multiply_add, round_up, zeros
 
 _MOST_STEPS = 200
 _SETTLED = 1e-7
+_NOTHING_LEFT = 1e-6  # of a matrix's trace
 
 
 def principal_components(samples: Complex) -> Complex:
@@ -68,11 +69,7 @@ def _power_iteration(real: Any, imag: Any, first: int) -> tuple[Any, Any, float]
     value = 0.0
     for _ in range(_MOST_STEPS):
         next_x[:], next_y[:], value = 0, 0, 0.0
-        for b in range(size):  # by columns, which are the rows' conjugates
-            re, im = x[b], y[b]
-            for a in range(size):
-                next_x[a] += real[b, a] * re + imag[b, a] * im
-                next_y[a] += real[b, a] * im - imag[b, a] * re
+        _multiply(real, imag, x, y, next_x, next_y)
         for a in range(size):
             value += float(next_x[a] ** 2 + next_y[a] ** 2)
         value = np.sqrt(value)
@@ -88,31 +85,72 @@ def _power_iteration(real: Any, imag: Any, first: int) -> tuple[Any, Any, float]
 
 @kernel
 def of_moments(
-    matrices: Complex, gains: Real, ues: Index, count: int, subbands: int
+    matrices: Complex, gains: Real, rows: Index, count: int, subbands: int
 ) -> tuple[Complex, Complex, Real]:
-    """Moments, principal components and errors for `count` UEs, from (row, size, size) matrices.
+    """Moments, principal components and errors for `count` rows, from Hermitian matrices.
 
-    The rows are the subbands of each of `ues`, and are multiplied by `gains`. The others stay zero.
+    The matrices are the subbands of some UEs, and are multiplied by `gains`. `rows` holds the row
+    of each (ue, layer), or -1. Any other row stays zero.
     """
     size = matrices.shape[1]
     moment = np.zeros((count, subbands, size, size), np.complex64)
     principal, error = np.zeros((count, subbands, size), np.complex64), np.zeros(count)
     real, imag = np.empty((size, size), np.float32), np.empty((size, size), np.float32)
-    for row, matrix in enumerate(matrices):
-        ue, t, trace, strongest = ues[row // subbands], row % subbands, 0.0, 0
-        for a in range(size):
-            trace += matrix[a, a].real
-            strongest = a if matrix[a, a].real > matrix[strongest, strongest].real else strongest
+    shares = np.empty(rows.shape[1])
+    for n, matrix in enumerate(matrices):
+        own, t, trace = rows[n // subbands], n % subbands, np.trace(matrix).real
         if trace == 0:
             continue
-        scale = np.float32(1 / trace)
+        rank, scale, total = (own >= 0).sum(), np.float32(1 / trace), np.float32(trace * gains[n])
         for a in range(size):
             for b in range(size):
                 real[a, b], imag[a, b] = matrix[a, b].real * scale, matrix[a, b].imag * scale
-                moment[ue, t, a, b] = matrix[a, b] * gains[row]
-        x, y, share = _power_iteration(real, imag, strongest)
-        length = np.sqrt(share * trace * gains[row])
-        for a in range(size):
-            principal[ue, t, a] = complex(x[a] * length, y[a] * length)
-        error[ue] += min(max(1 - share, 1e-3), 0.99) / subbands
+        for k in range(rank):
+            shares[k] = _take_mode(real, imag, principal[own[k], t])
+        rest, part = max(1 - shares[:rank].sum(), 0) / rank, total / np.float32(rank)
+        for k in range(rank):
+            mode, found = principal[own[k], t], moment[own[k], t]
+            mode *= np.sqrt(total)
+            for a in range(size):
+                for b in range(size):
+                    spread = complex(real[a, b] * part, imag[a, b] * part)
+                    found[a, b] = mode[a] * mode[b].conjugate() + spread
+            error[own[k]] += min(max(rest / (shares[k] + rest + 1e-30), 1e-3), 0.99) / subbands
     return moment, principal, error
+
+
+@kernel
+def _take_mode(real: Any, imag: Any, mode: Complex) -> float:
+    """Take m m^H from a matrix C, for m = C x / sqrt(x^H C x) and its top eigenvector x.
+
+    What is left is positive semidefinite even if x is inexact. Returns the power of m.
+    """
+    size, strongest = len(real), 0
+    for a in range(size):
+        strongest = a if real[a, a] > real[strongest, strongest] else strongest
+    if real[strongest, strongest] < _NOTHING_LEFT:
+        return 0.0
+    x, y, _ = _power_iteration(real, imag, strongest)
+    u, v, along, share = np.zeros_like(x), np.zeros_like(y), 0.0, 0.0
+    _multiply(real, imag, x, y, u, v)
+    for a in range(size):
+        along += x[a] * u[a] + y[a] * v[a]
+    scale = np.float32(max(along, _NOTHING_LEFT) ** -0.5)
+    for a in range(size):
+        u[a], v[a] = u[a] * scale, v[a] * scale
+        mode[a], share = complex(u[a], v[a]), share + u[a] ** 2 + v[a] ** 2
+    for a in range(size):
+        for b in range(size):
+            real[a, b] -= u[a] * u[b] + v[a] * v[b]
+            imag[a, b] -= v[a] * u[b] - u[a] * v[b]
+    return share
+
+
+@inline
+def _multiply(real: Any, imag: Any, x: Any, y: Any, u: Any, v: Any) -> None:
+    """u + jv += C (x + jy), by columns, which are the rows' conjugates."""
+    for b in range(len(x)):
+        re, im = x[b], y[b]
+        for a in range(len(x)):
+            u[a] += real[b, a] * re + imag[b, a] * im
+            v[a] += real[b, a] * im - imag[b, a] * re

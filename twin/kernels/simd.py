@@ -115,18 +115,6 @@ def lane_sum(_typing: Any, a: Any) -> Any:
 
 
 @intrinsic
-def pair_sums(_typing: Any, a: Any, b: Any) -> Any:
-    """The sums of neighbouring lanes: a's in the first half, and b's in the second."""
-
-    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        places = ir.VectorType(ir.IntType(32), LANES)
-        halves = (places(list(range(first, 2 * LANES, 2))) for first in (0, 1))
-        return builder.fadd(*(builder.shuffle_vector(*args, half) for half in halves))
-
-    return _vector(_vector, _vector), emit
-
-
-@intrinsic
 def _exceeding(_typing: Any, a: Any, b: Any) -> Any:
     """The bit mask of the lanes in which a > b."""
 

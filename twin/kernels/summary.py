@@ -18,14 +18,14 @@ def summarise(
     products, the means, U r r^H U and U^2. The features are tr(C_j C_k) / (tr C_j tr C_k), the log
     powers, the ages, counts, noise and tilts, and last how far the UE leans towards lower pilots.
     """
-    count, recent, ports = reports.shape
+    count, recent, rank, ports = reports.shape
     kinds = recent + means.shape[1] + 2
     terms = np.zeros((count, kinds, ports, ports), np.complex64)
     rows = terms.view(np.float32).reshape(count, kinds, -1)
     features = np.empty(
         (count, kinds * (kinds + 3) // 2 + 2 * recent + counts.shape[1] + 2), np.float32
     )
-    usual, refined = np.empty((ports, ports), np.complex64), np.empty(ports, np.complex64)
+    usual, refined = np.empty((ports, ports), np.complex64), np.empty((rank, ports), np.complex64)
     powers = np.empty(kinds, np.float32)
     for e in range(count):
         own, out = terms[e], features[e]
@@ -33,12 +33,14 @@ def summarise(
         for a in range(ports):
             for b in range(ports):
                 usual[a, b] = means[e, 1, a, b] + means[e, -1, a, b]
-                refined[a] += usual[a, b] * reports[e, 0, b]
+                for j in range(rank):
+                    refined[j, a] += usual[a, b] * reports[e, 0, j, b]
                 for k in range(means.shape[1]):
                     own[recent + k, a, b] = means[e, k, a, b]
-        for k in range(recent):
-            _add_outer(own[k], reports[e, k])
-        _add_outer(own[-2], refined)
+        for j in range(rank):
+            for k in range(recent):
+                _add_outer(own[k], reports[e, k, j])
+            _add_outer(own[-2], refined[j])
         for a in range(ports):
             _add_outer(own[-1], usual[:, a])
         products, at = rows[e] @ rows[e].T, 0

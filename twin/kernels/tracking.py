@@ -37,12 +37,12 @@ def condition(
                 for b in range(ports):
                     gain[a] += posterior[a, b] * beam[b]
                 variance += (beam[a].conjugate() * gain[a]).real
-            for t in range(len(m)):
-                seen, surprise = reported[row, min(t, reported.shape[1] - 1)], 0j
+            for t, k in np.ndindex(len(m), reported.shape[2]):
+                seen, surprise = reported[row, min(t, reported.shape[1] - 1), k], 0j
                 for a in range(ports):
-                    surprise += beam[a].conjugate() * (seen[a] - m[t, a]) / variance
+                    surprise += beam[a].conjugate() * (seen[a] - m[t, k, a]) * (1 / variance)
                 for a in range(ports):
-                    m[t, a] += gain[a] * surprise
+                    m[t, k, a] += gain[a] * surprise
             for a in range(ports):
                 for b in range(ports):
                     posterior[a, b] -= gain[a] * gain[b].conjugate() * (1 / variance)
@@ -63,14 +63,15 @@ def accumulate(
     covariance: Complex,
 ) -> None:
     """Fade these UEs' sums, add their reports' outer products, and mix in a white prior."""
-    _, subbands, ports = reported.shape
+    _, subbands, rank, ports = reported.shape
     for row, ue in enumerate(ues):
         counts[ue], trace = kept[row] * counts[ue] + weight, 0.0
         for a in range(ports):
             for b in range(ports):
                 outer = 0j
                 for t in range(subbands):
-                    outer += reported[row, t, a] * reported[row, t, b].conjugate()
+                    for k in range(rank):
+                        outer += reported[row, t, k, a] * reported[row, t, k, b].conjugate()
                 sums[ue, a, b] = kept[row] * sums[ue, a, b] + weight / subbands * outer
             trace += sums[ue, a, a].real
         white, scale = prior_count * trace / counts[ue] / ports, 1 / (counts[ue] + prior_count)
@@ -89,13 +90,15 @@ def blend(
     usual: Real,
 ) -> Complex:
     """(ue * subband, port, port): fresh m m^H + doubted P + usual C, with a factor for each UE."""
-    ues, subbands, ports = mean.shape
+    ues, subbands, rank, ports = mean.shape
     moment = np.empty((ues * subbands, ports, ports), np.complex64)
     for ue in range(ues):
         for a in range(ports):
             for b in range(ports):
                 spread = doubted[ue] * error_covariance[ue, a, b] + usual[ue] * covariance[ue, a, b]
                 for t in range(subbands):
-                    outer = mean[ue, t, a] * mean[ue, t, b].conjugate()
+                    outer = 0j
+                    for k in range(rank):
+                        outer += mean[ue, t, k, a] * mean[ue, t, k, b].conjugate()
                     moment[ue * subbands + t, a, b] = fresh[ue] * outer + spread
     return moment

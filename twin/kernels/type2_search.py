@@ -69,13 +69,16 @@ def search(
     i12: Index,
     out: Index,
 ) -> None:
-    subbands, half, count = channels.shape[1] // 2, filters.shape[1] // 2, 2 * beams
+    """`out` has a row for each layer of each UE, and `channels` the layers one after the other."""
+    layers, half, count = len(out) // len(channels), filters.shape[1] // 2, 2 * beams
+    subbands = channels.shape[1] // (2 * layers)
     width = 2 * round_up(subbands, LANES)
-    on_beams = zeros(2 * subbands, 2 * half), np.zeros(half + LANES, np.float32)
+    on_beams = zeros(channels.shape[1], 2 * half), np.zeros(half + LANES, np.float32)
     choice = np.zeros((rotations, beams), np.uintp), np.empty((rotations, 3))
     target = zeros(count, width), np.empty(count, np.float32)
-    trial = np.empty(count, np.int16), zeros(count, width)
-    kept = np.empty(count, np.int16), zeros(count, width)
+    # Each layer's k1 with its strongest coefficient after them, and its codes.
+    trial = np.empty((layers, count + 1), np.int16), zeros(layers * count, width)
+    kept = np.empty((layers, count + 1), np.int16), zeros(layers * count, width)
     scratch = on_beams, choice, target, trial, kept
     _each_ue(channels, filters, psk, strong, fine, o2, i12, scratch, out)
 
@@ -94,29 +97,42 @@ def _each_ue(
 ) -> None:
     """Apart from the allocations, so that its many views of arrays are not reference-counted."""
     (projected, energy), (chosen, ranking), (x, sizes), (k1, codes), (kept_k1, kept_codes) = scratch
-    subbands, size, (count, width) = channels.shape[1] // 2, len(filters) // 2, x.shape
+    layers, size, (count, width) = len(k1), len(filters) // 2, x.shape
+    subbands = channels.shape[1] // (2 * layers)
     for ue in range(len(channels)):
         project(channels[ue], filters, projected)
         rank_rotations(projected, size, energy, chosen, ranking)
-        best = -1.0
+        best, best_place = -1.0, 0
         for place in range(len(ranking)):
             if ranking[place, 0] <= best:
                 break
-            rotation, mask = int(ranking[place, 1]), int(ranking[place, 2])
-            strongest = gather_beams(projected, chosen[rotation], x, sizes)
-            _quantise_amplitudes(sizes, strongest, k1)
-            strong_bits = strong_mask(k1, strongest, strong)
-            fit = _quantise_subbands(x, k1, strongest, strong_bits, psk, fine, codes)
+            beams, fit = chosen[int(ranking[place, 1])], 0.0
+            for layer in range(layers):
+                rows = projected[2 * subbands * layer : 2 * subbands * (layer + 1)]
+                own, own_codes = k1[layer, :count], codes[layer * count :]
+                k1[layer, count] = strongest = gather_beams(rows, beams, x, sizes)
+                _quantise_amplitudes(sizes, strongest, own)
+                strong_bits = strong_mask(own, strongest, strong)
+                fit += _quantise_subbands(x, own, strongest, strong_bits, psk, fine, own_codes)
             if fit > best:
-                best, k1, codes, kept_k1, kept_codes = fit, kept_k1, kept_codes, k1, codes
-                out[ue, 0], out[ue, 1] = divmod(np.uint32(rotation), np.uint32(o2))
-                out[ue, 2], out[ue, 3] = i12[mask], strongest
-        for i in range(count):
-            out[ue, np.uintp(4 + i)] = kept_k1[i]
-            for t in range(subbands):
-                at = np.uintp(4 + count + t * count + i)
-                out[ue, at] = kept_codes[i, t]
-                out[ue, at + np.uintp(subbands * count)] = kept_codes[i, np.uintp(width // 2 + t)]
+                best, best_place, k1, codes, kept_k1, kept_codes = (
+                    fit,
+                    place,
+                    kept_k1,
+                    kept_codes,
+                    k1,
+                    codes,
+                )
+        for layer in range(layers):
+            pmi = out[ue * layers + layer]
+            pmi[0], pmi[1] = divmod(np.uint32(ranking[best_place, 1]), np.uint32(o2))
+            pmi[2], pmi[3] = i12[int(ranking[best_place, 2])], kept_k1[layer, count]
+            for i in range(count):
+                pmi[np.uintp(4 + i)], row = kept_k1[layer, i], np.uintp(layer * count + i)
+                for t in range(subbands):
+                    at = np.uintp(4 + count + t * count + i)
+                    pmi[at] = kept_codes[row, t]
+                    pmi[at + np.uintp(subbands * count)] = kept_codes[row, np.uintp(width // 2 + t)]
 
 
 @inline

@@ -11,12 +11,13 @@ from twin.arrays import Complex, Index, Real, power
 from twin.exchange import Context, Estimate, Request
 from twin.feedback.standard import Type1, Type2
 from twin.learning.frame import Frame
-from twin.learning.history import Histories, History, Labels, with_gains
+from twin.learning.history import Histories, History, Labels
 from twin.nr.report import Occasion, Report
 from twin.parts import Belief
 from twin.streams import complex_normal
 
 _LEAST_NOISE = 0.001  # of the UE's power, in each coordinate: no null need be deeper
+_GOLDEN_TURNS = (5**0.5 - 1) / 2
 _SUBBANDS_IN_A_LABEL = 2  # more of one report are too alike to pay
 
 
@@ -41,6 +42,11 @@ def _labels(values: Complex, measure: Complex, on_ports: Complex, noise: Real) -
     )
 
 
+def _added_up(modes: Complex, slot: int) -> Complex:
+    """The sum of (..., layer, port) modes, at phases that are unrelated from slot to slot."""
+    return np.exp(2j * np.pi * _GOLDEN_TURNS * slot * np.arange(modes.shape[-2])) @ modes
+
+
 def reported(
     report: Report, frame: Frame, ues: Index, history: History, scale: Real
 ) -> tuple[Pairs, Index]:
@@ -50,7 +56,7 @@ def reported(
     count = min(subbands, _SUBBANDS_IN_A_LABEL)
     chosen = (report.slot * 5 + np.arange(count) * subbands // count) % subbands
     rows = (own[:, None] * subbands + chosen).ravel()
-    vectors = with_gains(report)
+    vectors = _added_up(report.modes, report.slot)
     values = vectors[reporting[:, None], chosen % vectors.shape[1]].reshape(len(rows), frame.ports)
     values = values / np.sqrt(scale[rows, None])
     sighting, history = frame.sighting(report.pilots), history[rows]
@@ -84,6 +90,7 @@ class Collector(Belief):
     """In a simulator: serves nobody, and pairs some slots' histories with the true channel."""
 
     is_oracle: ClassVar[bool] = True
+    handles_layers: ClassVar[bool] = True
 
     share: float
     """Of the UEs' slots."""
@@ -109,7 +116,7 @@ class Collector(Belief):
             self._histories.add(report, report.error < self._type1_error)
 
     def estimate(self, request: Request) -> Estimate:
-        ues = np.flatnonzero(self._histories.known & self._channel.any(axis=(1, 2)))
+        ues = np.flatnonzero(self._histories.known & self._channel.any(axis=(1, 2, 3)))
         self._due += self.share * 2 * self._rng.random()  # irregular, so as to meet every age
         if self._due >= 1 and len(ues):
             self._due -= 1
@@ -121,7 +128,9 @@ class Collector(Belief):
         history, scale = self._histories.at(slot, ues)
         chosen = self._rng.integers(subbands, size=len(ues))
         rows = np.arange(len(ues)) * subbands + chosen
-        values = self._channel[ues] @ frame.basis.conj() / self._noise_power**0.5
+        modes = self._channel[ues] @ frame.basis.conj() / self._noise_power**0.5
+        reported = np.arange(modes.shape[2]) < self._histories.layers.ranks[ues, None]
+        values = _added_up(modes * reported[:, None, :, None], slot)
         if self._type2:
             values, occasion = values[..., : frame.ports], Occasion(ues, slot, slot, frame.pilots)
             vectors = self._type2.decode(self._type2.encode(values, occasion), occasion)

@@ -6,8 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from twin.arrays import Complex, Index, Real
+from twin.arrays import Complex, Index, Mask, Real
 from twin.exchange import Context
+from twin.feedback.layers import Layers
 from twin.kernels.jit import kernel
 from twin.learning.frame import Frame
 from twin.nr.cqi import level_change
@@ -45,8 +46,9 @@ class History(Batch):
     zero. Type I reports are coarse, and those of any scheme with less error are fine.
     """
 
-    reports: Any
-    """(example, 4, port): the three newest coarse reports and the newest fine one, with gains."""
+    layers: Any
+    """(example, 4, layer, port): the three newest coarse reports and the newest fine one, with
+    their gains."""
     ages: Any
     """(example, 4): the slots from each of those to the slot of use."""
     tilts: Any
@@ -63,12 +65,18 @@ class History(Batch):
     ue: Any
     """(example,): the UE's number, or -1 for a UE of the simulator."""
 
+    @property
+    def reports(self) -> Any:
+        """(example, 4, port): the first layer of each."""
+        return self.layers[:, :, 0]
+
 
 @dataclass
 class Labels(Batch):
     """What became known of the channel in the slot of use, in the units of its history.
 
-    Its common phase is arbitrary.
+    Its common phase is arbitrary. Several layers are added up at random phases, so that the mean of
+    its outer product is the sum of theirs.
     """
 
     values: Any
@@ -93,41 +101,40 @@ class Histories:
     def __init__(self, context: Context, frame: Frame) -> None:
         ues, subbands, ports = context.ues, context.cell.subbands, context.cell.ports
         self._frame, self.subbands, self._has_neighbours = frame, subbands, context.has_neighbours
-        self._reports = np.zeros((ues, RECENT, subbands, ports), np.complex64)
+        self._reports = np.zeros((ues, RECENT, subbands, context.max_rank, ports), np.complex64)
         self._slots, self._tilts = np.zeros((2, ues, RECENT), np.float32)
         self._sums = np.zeros((ues, MEANS, ports, ports), np.complex64)
         self._counts = np.zeros((ues, MEANS), np.float32)
-        self.known, self.measured_slot = np.zeros(ues, bool), np.zeros(ues, int)
+        self.layers = Layers(context)
+
+    @property
+    def known(self) -> Mask:
+        return self.layers.ranks > 0
 
     def add(self, report: Report, is_fine: bool) -> None:
         if self._has_neighbours:
             self._follow_level(report)
         sighting = self._frame.sighting(report.pilots)
-        vectors = with_gains(report)
+        vectors = report.modes
         if sighting.to_ports is not None:
             vectors = vectors @ sighting.to_ports
         state = self._reports, self._slots, self._tilts, self._sums, self._counts
         _add(report.ues, vectors, report.target_slot, sighting.tilt, is_fine, *state)
-        self.known[report.ues], self.measured_slot[report.ues] = True, report.slot
+        self.layers.follow(report)
 
     def _follow_level(self, report: Report) -> None:
         ues, usual = report.ues, [1, _FINE]
         total = np.einsum("ukaa->u", self._sums[ues][:, usual]).real
         usual_snr = total / (self._counts[ues][:, usual].sum(axis=1) + 1e-9)
-        factor = level_change(report.snr, usual_snr)[:, None, None, None]
+        factor = level_change(report.total_snr, usual_snr)[:, None, None, None]
         self._sums[ues] *= factor
-        self._reports[ues] *= np.sqrt(factor)
+        self._reports[ues] *= np.sqrt(factor[..., None])
 
     def at(self, slot: int, ues: Index) -> tuple[History, Real]:
         """The histories of some known UEs, subband by subband, and the power that each is over."""
         state = self._reports, self._slots, self._tilts, self._sums, self._counts
         *arrays, scale = _at(ues, slot, *state)
         return History(*arrays, 1 / scale, ues.repeat(self.subbands)), scale  # type: ignore[call-arg]
-
-
-def with_gains(report: Report) -> Complex:
-    """A report's (ue, subband or 1, port) vectors, each as long as the root of its SNR."""
-    return report.vectors * np.sqrt(report.subband_snr, dtype=np.float32)[..., None]
 
 
 @kernel
@@ -143,19 +150,19 @@ def _add(
     sums: Complex,
     counts: Real,
 ) -> None:
-    (_, given, ports), newest = vectors.shape, RECENT - 1 if is_fine else 0
+    (_, given, rank, ports), newest = vectors.shape, RECENT - 1 if is_fine else 0
     outer = np.empty((ports, ports), np.complex64)
     for row, ue in enumerate(ues):
         for k in range(0 if is_fine else RECENT - 2, 0, -1):
             slots[ue, k], tilts[ue, k] = slots[ue, k - 1], tilts[ue, k - 1]
-        for t, a in np.ndindex(reports.shape[2:]):
+        for t, j, a in np.ndindex(reports.shape[2:]):
             for k in range(0 if is_fine else RECENT - 2, 0, -1):
-                reports[ue, k, t, a] = reports[ue, k - 1, t, a]
-            reports[ue, newest, t, a] = vectors[row, min(t, given - 1), a]
+                reports[ue, k, t, j, a] = reports[ue, k - 1, t, j, a]
+            reports[ue, newest, t, j, a] = vectors[row, min(t, given - 1), j, a] if j < rank else 0
         slots[ue, newest], tilts[ue, newest] = slot, tilt
         outer.fill(0)
-        for t, a, b in np.ndindex(given, ports, ports):
-            outer[a, b] += vectors[row, t, a] * vectors[row, t, b].conjugate()
+        for t, j, a, b in np.ndindex(given, rank, ports, ports):
+            outer[a, b] += vectors[row, t, j, a] * vectors[row, t, j, b].conjugate()
         for k, kept in enumerate(_FINE_KEPT if is_fine else _COARSE_KEPT):
             k += _FINE * is_fine
             belongs = abs(k - _BY_TILT) > 1 or k - _BY_TILT == tilt
@@ -169,9 +176,9 @@ def _add(
 def _at(
     ues: Index, slot: int, reports: Complex, slots: Real, tilts: Real, sums: Complex, counts: Real
 ) -> Any:
-    _, _, subbands, ports = reports.shape
+    _, _, subbands, rank, ports = reports.shape
     rows = len(ues) * subbands
-    newest = np.empty((rows, RECENT, ports), np.complex64)
+    newest = np.empty((rows, RECENT, rank, ports), np.complex64)
     means = np.empty((rows, MEANS, ports, ports), np.complex64)
     ages, own_tilts = np.empty((rows, RECENT), np.float32), np.empty((rows, RECENT), np.float32)
     own_counts, scales = np.empty((rows, MEANS), np.float32), np.empty(rows, np.float32)
@@ -183,8 +190,8 @@ def _at(
         root = np.float32(scale**-0.5)
         for k in range(RECENT):
             ages[row, k], own_tilts[row, k] = abs(slot - slots[ue, k]), tilts[ue, k]
-            for a in range(ports):
-                newest[row, k, a] = root * reports[ue, k, row % subbands, a]
+            for j, a in np.ndindex(rank, ports):
+                newest[row, k, j, a] = root * reports[ue, k, row % subbands, j, a]
         for k in range(MEANS):
             own_counts[row, k] = counts[ue, k]
             factor = np.float32(1 / (scale * max(counts[ue, k], 1e-9)))

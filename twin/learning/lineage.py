@@ -42,7 +42,7 @@ class Stretch:
         sampled, kept = _sampled_slots(world.slots, stride), []
         for slots, prints in _fingerprints(world, seed):
             (turns,) = np.nonzero((slots[0] <= sampled) & (sampled <= slots[-1]))
-            kept.append(prints[sampled[turns] - slots[0], :, turns % world.cell.subbands])
+            kept.append(prints[sampled[turns] - slots[0], :, turns % prints.shape[2]])
         levels = np.round(np.concatenate(kept) * _LEVELS).astype("<u2")
         origin = Origin(world, seed)
         return cls(
@@ -136,7 +136,7 @@ def _sampled_slots(slots: int, stride: int) -> Index:
 
 
 def _fingerprints(world: World, seed: int) -> Iterator[tuple[Index, Real]]:
-    """Blocks of slots with (slot, ue, subband, 6) prints, which no gain or common phase changes.
+    """Blocks of slots with (slot, ue, subband and rx, 6) prints, which no gain or phase changes.
 
     A print is the magnitudes of h on six fixed chirps, scaled to norm 1; zero for an absent UE.
     """
@@ -144,5 +144,5 @@ def _fingerprints(world: World, seed: int) -> Iterator[tuple[Index, Real]]:
     chirps = np.exp(1j * np.pi * np.sqrt(_PRIMES) * squares).astype(np.complex64)
     for block in Playback(world, partial(stream, seed)).blocks():
         projected = block.channel.reshape(-1, len(chirps)) @ chirps
-        sizes = np.abs(projected).astype(float).reshape(*block.channel.shape[:3], -1)
+        sizes = np.abs(projected).astype(float).reshape(*block.present.shape, -1, len(_PRIMES))
         yield block.slots, sizes / (np.linalg.norm(sizes, axis=-1, keepdims=True) + 1e-300)

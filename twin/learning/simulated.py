@@ -76,7 +76,10 @@ class Simulated(PolicyPart):
         If it is `rehearsed`, the policy's plan and estimator and the whole uplink do.
         """
         keys = None if rehearsed else {"pilot_gain_db", "cqi", "subband_cqi", "window_slots"}
-        feedback: list[Any] = [context.feedback.model_dump(include=keys)]
+        feedback: list[Any] = [
+            context.feedback.model_dump(include=keys),
+            rehearsed * context.max_rank,
+        ]
         for part in context.reporting if rehearsed else ():
             feedback += [type(part).__name__, by_content(part.document()), part.code_hash()]
         pilots = context.pilots.round(5).tobytes().hex(), context.layout

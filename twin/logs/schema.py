@@ -22,6 +22,8 @@ _TIME = [
 ]
 _UE = _column("ue", pa.int32(), "", "From 0")
 
+SGCS_COLUMNS = [f"sgcs_{layer}" for layer in (1, 2, 3, 4)]
+
 DATASETS = {
     "slots": [
         *_UNIT,
@@ -30,13 +32,23 @@ DATASETS = {
         _column("present", pa.bool_(), "", "False before a UE joins and after it leaves"),
         _column("scheduled", pa.bool_(), "", "Whether the scheduler chose the UE"),
         _column("power", pa.float32(), "", "Its share of the transmit power"),
-        _column("sinr_db", pa.float32(), "dB", "2^rate - 1, at least -100; null if not scheduled"),
-        _column("rate", pa.float64(), "bit/s/Hz", "log2(1 + SINR), the mean over subbands"),
+        _column(
+            "sinr_db",
+            pa.float32(),
+            "dB",
+            "2^(rate / rank) - 1, at least -100; null if not scheduled",
+        ),
+        _column(
+            "rate",
+            pa.float64(),
+            "bit/s/Hz",
+            "log2(1 + SINR), the mean over subbands, summed over layers",
+        ),
         _column(
             "angle_deg",
             pa.float32(),
             "degree",
-            "Between the true channel and the belief's principal direction; null if not eligible",
+            "Between the channel's and the belief's principal directions; null if not eligible",
         ),
         _column("feedback_bits", pa.int32(), "bit", "Sent in this slot, lost or not"),
         _column("pilot_ports", pa.int32(), "", "Sent by the whole cell in this slot"),
@@ -44,7 +56,13 @@ DATASETS = {
         _column("csi_age_slots", pa.int32(), "slot", "Since the newest measurement in the belief"),
         _column("model_version", pa.int32(), "", "Of the model that served; 0 is none"),
         _column("pmi_bits", pa.int32(), "bit", "Of the feedback bits, the schemes' payloads"),
-        _column("cqi_bits", pa.int32(), "bit", "Of the feedback bits, CQIs, L1-SINR and L1-RSRP"),
+        _column("cqi_bits", pa.int32(), "bit", "Of the feedback bits, the RI, CQIs and levels"),
+        _column("rank", pa.int8(), "", "The layers that it was sent"),
+        _column("ri", pa.int8(), "", "The rank that it reported in this slot"),
+        *(
+            _column(name, pa.float32(), "", f"Of layer {layer}, in the report about this slot")
+            for layer, name in enumerate(SGCS_COLUMNS, 1)
+        ),
     ],
     "training": [
         *_UNIT,

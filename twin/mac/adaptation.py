@@ -1,14 +1,17 @@
 """Link adaptation: choosing each UE's MCS from the base station's own belief."""
 
+from typing import ClassVar
+
 import numpy as np
 from pydantic import Field
 
-from twin.arrays import Index, Real, power
+from twin.arrays import Index, Real, from_db, power
 from twin.exchange import Context, Decision
 from twin.nr.mcs import MODULATION_BITS
 from twin.parts import Adapter
-from twin.phy.blocks import THRESHOLDS_DB, effective_sinr
+from twin.phy.blocks import THRESHOLDS_DB, information
 
+_MODULATIONS = np.unique(MODULATION_BITS)
 _MOST_OFFSET_DB = 30.0
 _LEAKED_SHARE = 0.05  # of a belief's error; the offsets correct it
 
@@ -19,6 +22,8 @@ class OuterLoop(Adapter):
     A UE has one offset for slots that it has to itself and one for those that it shares, since
     only in the latter does an error in the belief turn into interference.
     """
+
+    handles_layers: ClassVar[bool] = True
 
     target_error_rate: float = Field(0.1, gt=0, lt=1)
     """Of first transmissions."""
@@ -37,30 +42,31 @@ class OuterLoop(Adapter):
         self._rise_db = min(self.step_db * odds, _MOST_OFFSET_DB)
 
     def choose(self, decision: Decision) -> Index:
-        lit = decision.powered
+        lit, (rows,) = decision.ranks > 0, decision.powered.nonzero()
         shared = self._shared[decision.served.slot] = int(lit.sum() > 1)
-        sinr = self._believed_sinr(decision) * 10 ** (self._offsets_db[:, shared, None] / 10)
+        ues = decision.estimate.owners[rows]
+        sinr = self._believed_sinr(decision, rows) * from_db(self._offsets_db[ues, shared, None])
         sinr = np.broadcast_to(sinr, (len(sinr), len(self._shares)))
-        by_modulation = effective_sinr(sinr[:, None], self._shares, np.array([2, 4, 6, 8]))
-        supported = (
-            10 * np.log10(by_modulation + 1e-30)[:, MODULATION_BITS // 2 - 1] >= THRESHOLDS_DB
-        )
+        bits = np.zeros((len(lit), len(_MODULATIONS)))
+        np.add.at(bits, ues, information(sinr[:, None], _MODULATIONS[:, None]) @ self._shares)
+        flat_db = 10 * np.log10(2 ** (bits / np.maximum(decision.ranks, 1)[:, None]) - 1 + 1e-30)
+        supported = flat_db[:, MODULATION_BITS // 2 - 1] >= THRESHOLDS_DB
         mcs = (supported * np.arange(1, len(THRESHOLDS_DB) + 1)).max(axis=1) - 1
         # Without blocks there are no ACKs, so an offset that is too low could never recover.
         self._offsets_db[lit & (mcs < 0), shared] += self._rise_db / 4
         return np.where(lit, mcs, -1)
 
-    def _believed_sinr(self, decision: Decision) -> Real:
-        """(ue, subband): the mean signal over the mean interference and noise."""
+    def _believed_sinr(self, decision: Decision, rows: Index) -> Real:
+        """(row, subband): the mean signal over the mean interference and noise."""
         estimate, v = decision.estimate, decision.precoder
-        signal, rest = estimate.expected_powers(v)
-        rest = rest + decision.served.noise_power[:, None]
+        signal, rest = (each[rows] for each in estimate.expected_powers(v))
+        rest = rest + decision.served.noise_power[rows, None]
         if estimate.moment is None:
-            others = np.maximum(1 - power(v).sum(axis=1).T, 0)
+            ues = estimate.owners[rows]
+            others = np.maximum(1 - (ues[:, None] == ues) @ power(v[..., rows]).sum(axis=1).T, 0)
             leakage = _LEAKED_SHARE * estimate.error if self.leakage is None else self.leakage
-            rest = (
-                rest + np.reshape(leakage, (-1, 1)) * power(estimate.principal).sum(axis=2) * others
-            )
+            leakage = np.broadcast_to(leakage, len(estimate.known))[rows, None]
+            rest = rest + leakage * power(estimate.principal[rows]).sum(axis=2) * others
         return signal / rest
 
     def hear(self, slot: int, ues: Index, decoded: Index) -> None:

@@ -54,7 +54,7 @@ class Aim:
     def observe(self, report: Report) -> None:
         if self._period and report.slot % self._period < _PROBES:
             self._levels_db[report.slot % self._period, report.ues] = 10 * np.log10(
-                report.snr + 1e-9
+                report.total_snr + 1e-9
             )
 
     def _tilted(self, sines: Real) -> Complex:

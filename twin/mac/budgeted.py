@@ -12,6 +12,7 @@ from twin.exchange import Context, Decision, Plan
 from twin.mac.aiming import Aim
 from twin.mac.plans import WithCodebooks
 from twin.nr import levels
+from twin.nr.codebook import field_bits
 from twin.nr.report import Feedback, Report
 from twin.parts import FeedbackScheme
 
@@ -19,6 +20,12 @@ _AGES = 6  # reports older than this are not told apart
 _RATES_IN_A_MEAN = 50
 _MEMORY_SLOTS = 300
 _ACK_SWING = 0.25  # how far above or below the expected rate an ACK or a NACK puts the true one
+
+
+def _most_bits(scheme: FeedbackScheme, max_rank: int) -> int:
+    """The largest payload of any rank, with the RI."""
+    ranks = range(1, min(scheme.max_rank(), max_rank) + 1)
+    return max(scheme.at_rank(rank).most_bits() for rank in ranks) + field_bits(len(ranks))
 
 
 class Budgeted(WithCodebooks):
@@ -57,7 +64,9 @@ class Budgeted(WithCodebooks):
         cqi_bits = (
             context.feedback.cqi_bits(context.cell.subbands) + 2 * levels.BITS + self.trigger_bits
         )
-        self._prices = [scheme.most_bits() + cqi_bits for scheme in (self._coarse, self._fine)]
+        self._prices = [
+            _most_bits(scheme, context.max_rank) + cqi_bits for scheme in (self._coarse, self._fine)
+        ]
         self._funds, self._delay = 0.0, context.feedback.delay_slots
         self._aim = Aim(context, self.aim_period_slots, self.ue_specific, self.turn_polarisation)
         self._ues, self._asked = np.arange(context.ues), np.full(context.ues, -_AGES)
@@ -77,7 +86,7 @@ class Budgeted(WithCodebooks):
         if ages is not None:
             signal, rest = decision.estimate.expected_powers(decision.precoder)
             noise = decision.served.noise_power[:, None]
-            expected = np.log2(1 + signal / (rest + noise)).mean(axis=1)
+            expected = decision.by_ue(np.log2(1 + signal / (rest + noise)).mean(axis=1))
             rates = expected * (1 + _ACK_SWING * np.sign(rates - expected))
             cell = self._ues[decision.waiting], ages[decision.waiting]
             self._seen *= 1 - 1 / _MEMORY_SLOTS
@@ -97,7 +106,7 @@ class Budgeted(WithCodebooks):
             )
         waited = slot - self._asked
         gain = self._rate_at_age[:, 0] - self._rate_at_age[self._ues, np.minimum(waited, _AGES - 1)]
-        gain *= 1 if latest is None else latest.served.weights
+        gain *= 1 if latest is None else latest.served.weights[: len(gain)]
         priority = gain * self.patience_slots + (np.abs(gain).mean() + 1e-9) * waited
         if latest is not None:  # UEs without data get what is left, in turn
             priority = np.where(latest.waiting, priority, priority.min() - 1 / waited)

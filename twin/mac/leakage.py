@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from twin.arrays import Mask, Real, from_db
+from twin.arrays import Index, Mask, Real, from_db
 from twin.exchange import Decision, Estimate
 from twin.kernels.jit import kernel
 from twin.precoding.selection import expected_rates
@@ -29,21 +29,22 @@ class LeakageLoop:
 
     def leakage(self, estimate: Estimate) -> Real:
         """(ue,): the share of its believed power that reaches a UE from a beam that nulls it."""
-        return _FIRST_SHARE * estimate.error * from_db(self._offsets_db[:-1] + self._offsets_db[-1])
+        offsets_db = self._offsets_db[estimate.owners] + self._offsets_db[-1]
+        return _FIRST_SHARE * estimate.error * from_db(offsets_db)
 
     def acknowledge(self, decision: Decision, rates: Real) -> None:
         expected = expected_rates(decision.estimate, decision.served, decision.precoder)
-        acks = rates >= _TOLERANCE * expected
-        _step(self._offsets_db, self._heard, decision.eligible, decision.powered, acks)
+        acks = rates >= _TOLERANCE * decision.by_ue(expected)
+        _step(self._offsets_db, self._heard, decision.eligible, decision.ranks, acks)
 
 
 @kernel
-def _step(offsets_db: Real, heard: Real, eligible: Mask, powered: Mask, acks: Mask) -> None:
+def _step(offsets_db: Real, heard: Real, eligible: Mask, ranks: Index, acks: Mask) -> None:
     def move(k: int, sign: float) -> None:
         heard[k] += 1
         offsets_db[k] += sign * max(_FIRST_STEP_DB / heard[k] ** 0.75, _LAST_STEP_DB)
 
-    served = np.flatnonzero(powered)
+    served = np.flatnonzero(ranks)
     if len(served) > 1:
         balance = 0
         for ue in served:

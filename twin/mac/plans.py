@@ -1,7 +1,7 @@
 """Report plans."""
 
 import itertools
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -17,6 +17,8 @@ from twin.parts import Belief, Estimator, FeedbackScheme, Planner
 
 class WithCodebooks(Planner):
     """A plan that asks for Type I and Type II reports."""
+
+    handles_layers: ClassVar[bool] = True
 
     type1_mode: Literal[1, 2] = 1
     """The codebook mode. At rank 1 both hold the same codewords, under other indices."""

@@ -1,18 +1,21 @@
 """Schedulers."""
 
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
 
 from twin import precoding
-from twin.arrays import Real
+from twin.arrays import Index, Real
 from twin.exchange import Context, Decision, Estimate, Request
 from twin.parts import Scheduler
 
 
 class Everyone(Scheduler):
     """Serves every UE about which there is a belief. The precoder may give some no power."""
+
+    handles_layers: ClassVar[bool] = True
 
     def select(self, estimate: Estimate, request: Request) -> Request:
         return request
@@ -21,6 +24,8 @@ class Everyone(Scheduler):
 class RoundRobin(Scheduler):
     """Serves the UEs in turn."""
 
+    handles_layers: ClassVar[bool] = True
+
     max_ues: int = Field(4, ge=1)
     """UEs served in a slot."""
 
@@ -28,14 +33,16 @@ class RoundRobin(Scheduler):
         self._next = 0
 
     def select(self, estimate: Estimate, request: Request) -> Request:
-        waiting = np.flatnonzero(request.active)
+        waiting = np.unique(estimate.owners[request.active])
         chosen = np.roll(waiting, -waiting.searchsorted(self._next))[: self.max_ues]
         self._next = chosen[-1] + 1
-        return request.only(np.isin(np.arange(len(request.active)), chosen))
+        return request.only(np.isin(estimate.owners, chosen))
 
 
 class MaxRate(Scheduler):
-    """Adds UEs one by one while the predicted sum rate grows."""
+    """Adds UEs, or their layers, one by one while the predicted sum rate grows."""
+
+    handles_layers: ClassVar[bool] = True
 
     max_ues: int | None = Field(None, ge=1)
     """The most UEs served in a slot. Left out: no limit."""
@@ -43,13 +50,13 @@ class MaxRate(Scheduler):
     """The share of a UE's power that escapes the other beams' nulls. Left out: the belief's."""
 
     def select(self, estimate: Estimate, request: Request) -> Request:
-        weighted = request.only(request.active, self.weights(request))
+        weighted = request.only(request.active, request.weights * self.priorities(estimate.owners))
         if self.leakage is not None:
             estimate, weighted.leakage = replace(estimate, error=0.0), self.leakage
-        return weighted.only(precoding.worth_serving(estimate, weighted, self.max_ues)[0])
+        return precoding.best_of(estimate, weighted, self.max_ues)
 
-    def weights(self, request: Request) -> Real:
-        return request.weights
+    def priorities(self, ues: Index) -> Real | float:
+        return 1.0
 
 
 class ProportionalFair(MaxRate):
@@ -64,6 +71,6 @@ class ProportionalFair(MaxRate):
     def acknowledge(self, decision: Decision, rates: Real) -> None:
         self._mean_rates += (rates - self._mean_rates) / self.window_slots
 
-    def weights(self, request: Request) -> Real:
+    def priorities(self, ues: Index) -> Real:
         floor = 1e-3 * self._mean_rates.mean() or 1.0
-        return request.weights / (self._mean_rates + floor)
+        return 1 / (self._mean_rates[ues] + floor)

@@ -17,13 +17,21 @@ def field_bits(values: int) -> int:
 class Codebook(ABC):
     """A single-panel codebook on (N1, N2) dual-polarised ports.
 
-    A PMI is one record of a structured array, with the standard's indices as its fields.
+    A PMI is one record of a structured array, with the standard's indices as its fields. An
+    object serves one rank. Above rank 1, its vectors have a layer axis before the ports.
     """
 
     name: ClassVar[str]
 
-    def __init__(self, n1: int, n2: int) -> None:
-        self.n1, self.n2, self.ports = n1, n2, 2 * n1 * n2
+    max_rank: int = 1
+    """The highest rank that it has with these parameters."""
+    has_ordered_layers: ClassVar[bool] = False
+    """Whether its layers are the channel's eigenvectors, strongest first."""
+
+    def __init__(self, n1: int, n2: int, rank: int = 1) -> None:
+        self.n1, self.n2, self.ports, self.rank = n1, n2, 2 * n1 * n2, rank
+        if not 1 <= rank <= self.max_rank:
+            raise ValueError(f"this codebook has ranks 1 to {self.max_rank}, not {rank}")
         if (n1, n2) not in PORT_LAYOUTS.get(self.ports, []):
             raise ValueError(f"(N1, N2) = {n1, n2} is not a standard port layout")
         self.o1, self.o2 = 4 if n1 > 1 else 1, 4 if n2 > 1 else 1
@@ -38,16 +46,19 @@ class Codebook(ABC):
 
     @abstractmethod
     def search(self, snapshots: Complex) -> Records:
-        """Each UE's PMI for its (snapshot, ue, subband, port) estimates of Q^H h."""
+        """Each UE's PMI for its (snapshot, ue, subband, port) estimates of Q^H h.
+
+        Above rank 1 those are the channel's eigenmodes, strongest first.
+        """
 
     @abstractmethod
     def vectors(self, pmi: Records) -> Complex:
-        """The (ue, subband, port) unit vectors that PMIs stand for; one subband if wideband."""
+        """The (ue, subband, [layer,] port) unit vectors of PMIs; one subband if wideband."""
 
     def span(self, pmi: Records) -> Complex | None:
         """(ue, k, port) orthonormal rows: the directions of which each PMI says something."""
         vectors = self.vectors(pmi)
-        return vectors if vectors.shape[1] == 1 else None
+        return vectors.reshape(len(pmi), -1, self.ports) if vectors.shape[1] == 1 else None
 
     @abstractmethod
     def error(self, subbands: int) -> float:

@@ -13,7 +13,8 @@ EFFICIENCY = np.array(
 """Bits per resource element of indices 1 to 15."""
 HIGHEST = len(EFFICIENCY)
 
-_THRESHOLDS = from_db(3) * (2**EFFICIENCY - 1)
+_GAP = from_db(3)
+_THRESHOLDS = _GAP * (2**EFFICIENCY - 1)
 _EDGES = np.concatenate([_THRESHOLDS[:1] / 4, _THRESHOLDS, _THRESHOLDS[-1:] * 2])
 _MIDDLES = np.sqrt(_EDGES[1:] * _EDGES[:-1])
 _FADING = 2.0  # how far an SNR may stray from its mean by fading alone
@@ -22,6 +23,11 @@ _FADING = 2.0  # how far an SNR may stray from its mean by fading alone
 def cqi_index(snr: Real) -> Index:
     """The highest index whose efficiency a linear SNR supports; 0 is out of range."""
     return _THRESHOLDS.searchsorted(snr, side="right")
+
+
+def efficiency(snr: Real) -> Real:
+    """The bits per resource element that a linear SNR supports, before they are rounded."""
+    return np.minimum(np.log2(1 + snr / _GAP), EFFICIENCY[-1])
 
 
 def reported_snr(cqi: np.ndarray) -> Real:

@@ -1,4 +1,4 @@
-"""The Release 16 enhanced Type II codebook at rank 1 (TS 38.214 clause 5.2.2.2.5)."""
+"""The Release 16 enhanced Type II codebook (TS 38.214 clause 5.2.2.2.5)."""
 
 from fractions import Fraction
 from math import ceil, comb
@@ -10,18 +10,19 @@ from twin.kernels.etype2_search import fit, transform
 from twin.nr.beams import BeamCombination
 from twin.nr.codebook import field_bits
 
-# Table 5.2.2.2.5-1 at ranks 1 and 2: L, then p and beta in quarters.
+# Table 5.2.2.2.5-1: L, then in eighths p at ranks 1 and 2, p at ranks 3 and 4, and beta.
 COMBINATIONS = {
-    1: (2, 1, 1),
-    2: (2, 1, 2),
-    3: (4, 1, 1),
-    4: (4, 1, 2),
-    5: (4, 1, 3),
-    6: (4, 2, 2),
-    7: (6, 1, 2),
-    8: (6, 1, 3),
+    1: (2, 2, 1, 2),
+    2: (2, 2, 1, 4),
+    3: (4, 2, 1, 2),
+    4: (4, 2, 1, 4),
+    5: (4, 2, 2, 6),
+    6: (4, 4, 2, 4),
+    7: (6, 2, 0, 4),
+    8: (6, 2, 0, 6),
 }
 _WINDOWED_ABOVE = 19
+_SIXTEENTHS = np.exp(2j * np.pi / 16 * np.arange(16))
 _WIDEBAND = "q1", "q2", "i12", "i15", "i16"
 _FIRST_FIELDS = len(_WIDEBAND) + 2
 
@@ -32,17 +33,29 @@ class EnhancedType2(BeamCombination):
     PMI fields: q1, q2, i12, i15, i16, i18, k1 (2), and bitmap, k2 and c (tap, 2 L).
     """
 
-    name = "etype2"
+    name, _shared = "etype2", 5
 
     def __init__(
-        self, n1: int, n2: int, combination: int, precoders: int, per_subband: int = 1
+        self,
+        n1: int,
+        n2: int,
+        combination: int,
+        precoders: int,
+        per_subband: int = 1,
+        rank: int = 1,
+        highest_rank: int | None = None,
     ) -> None:
-        beams, p, beta = COMBINATIONS[combination]
+        beams, *p, beta = COMBINATIONS[combination]
         if beams == 6 and (2 * n1 * n2 != 32 or per_subband != 1):
             raise ValueError(f"parameter combination {combination} needs 32 ports and R = 1")
-        super().__init__(n1, n2, beams)
-        self.precoders, self.taps = precoders, ceil(Fraction(p * precoders, 4 * per_subband))
-        self.most_coefficients = ceil(Fraction(beta * 2 * beams * self.taps, 4))
+        taps = [ceil(Fraction(eighths * precoders, 8 * per_subband)) for eighths in p]
+        self.most_coefficients = ceil(Fraction(beta * 2 * beams * taps[0], 8))
+        """K0, the most of one layer. All layers together may have twice as many."""
+        self.max_rank = min(4 if taps[1] else 2, 2 * self.most_coefficients)
+        super().__init__(n1, n2, beams, rank, highest_rank)
+        self.precoders, self.taps = precoders, taps[rank > 2]
+        evenly = (2 * self.most_coefficients + np.arange(rank)[::-1]) // rank
+        self._shares = np.minimum(evenly, min(self.most_coefficients, 2 * beams * self.taps))
         self._windowed = precoders > _WINDOWED_ABOVE
         self._choices = 2 * self.taps if self._windowed else precoders
         self._dft: Complex = np.exp(
@@ -65,41 +78,25 @@ class EnhancedType2(BeamCombination):
         last = (i15 - 1) % self._choices if self._windowed else self.precoders
         return [tap if tap <= last else tap + self.precoders - self._choices for tap in taps]
 
-    def _encode_taps(self, taps: list[int]) -> tuple[int, int]:
-        """i15 and i16 of sorted taps that start with 0."""
-        i15 = 0
-        if self._windowed:
-            lowest = min((tap - self.precoders for tap in taps if tap >= self._choices), default=0)
-            i15, taps = (
-                lowest % self._choices,
-                [
-                    t if t < self._choices + lowest else t - self.precoders + self._choices
-                    for t in taps
-                ],
-            )
-        return i15, sum(
-            comb(self._choices - 1 - tap, self.taps - f) for f, tap in enumerate(taps) if f
-        )
+    def _encode_taps(self, taps: list[int], lowest: int) -> int:
+        """i16 of sorted taps that start with 0, in the window that begins at `lowest`."""
+        count, choices = self.precoders, self._choices
+        places = (tap if tap < choices + lowest else tap - count + choices for tap in taps)
+        return sum(comb(choices - 1 - at, self.taps - f) for f, at in enumerate(places) if f)
 
-    def _weights(self, pmi: Records) -> Complex:
-        """(ue, precoder, 2 L)."""
-        taps = [
-            self._decode_taps(*pair)
-            for pair in zip(pmi["i15"].tolist(), pmi["i16"].tolist(), strict=True)
-        ]
-        reference = np.repeat(2 ** ((pmi["k1"] - 15) / 4), self.beams, axis=1)[:, None]
-        sizes = pmi["bitmap"] * reference * 2 ** ((pmi["k2"] - 7) / 2)
-        return self._dft[taps].swapaxes(1, 2) @ (sizes * np.exp(2j * np.pi / 16 * pmi["c"]))
-
-    def vectors(self, pmi: Records) -> Complex:
-        return self._combine(pmi, self._weights(pmi))
+    def _weights(self, layers: Records) -> Complex:
+        indices = zip(layers["i15"].tolist(), layers["i16"].tolist(), strict=True)
+        taps = [self._decode_taps(*pair) for pair in indices]
+        reference = np.repeat(2 ** ((layers["k1"] - 15) / 4), self.beams, axis=1)[:, None]
+        sizes = layers["bitmap"] * reference * 2 ** ((layers["k2"] - 7) / 2)
+        return self._dft[taps].swapaxes(1, 2) @ (sizes * _SIXTEENTHS[layers["c"]])
 
     def error(self, subbands: int) -> float:
-        return self._error_beyond_beams() + 0.36 / self.most_coefficients**0.5
+        return self._error_beyond_beams() + 0.36 / float(self._shares.mean()) ** 0.5
 
-    def pack(self, pmi: Records) -> Index:
-        """The count of coefficients less one, the wideband indices, the weaker k1 and the bitmap;
-        then i18, and the k2 and c of the coefficients that are marked, but for the strongest."""
+    def _pack_layers(self, pmi: Records) -> Index:
+        """All layers' count of coefficients but the strongest, the wideband indices, the weaker k1
+        and the bitmap; then i18, and the k2 and c of those coefficients."""
         bitmap = pmi["bitmap"].reshape(len(pmi), -1)
         sent, strongest = self._sent(bitmap, pmi["i18"])
         others = sent.sum(axis=1)
@@ -108,11 +105,12 @@ class EnhancedType2(BeamCombination):
             row[self._places(others)] = pmi[name].reshape(sent.shape)[sent]
         weaker = pmi["k1"][np.arange(len(pmi)), 1 - strongest // self.beams]
         wideband = [pmi[name] for name in _WIDEBAND]
-        return np.column_stack([others, *wideband, weaker, bitmap, pmi["i18"], *values])
+        total = others.reshape(-1, self.rank).sum(axis=1).repeat(self.rank)
+        return np.column_stack([total, *wideband, weaker, bitmap, pmi["i18"], *values])
 
-    def unpack(self, payload: Index) -> Records:
+    def _unpack_layers(self, payload: Index) -> Records:
         pmi, rows = np.zeros(len(payload), self.dtype), np.arange(len(payload))
-        others, *wideband, weaker = payload[:, :_FIRST_FIELDS].T
+        _, *wideband, weaker = payload[:, :_FIRST_FIELDS].T
         at = _FIRST_FIELDS + 2 * self.beams * self.taps
         bitmap, pmi["i18"] = payload[:, _FIRST_FIELDS:at], payload[:, at]
         for name, values in zip(_WIDEBAND, wideband, strict=True):
@@ -120,7 +118,7 @@ class EnhancedType2(BeamCombination):
         sent, strongest = self._sent(bitmap, pmi["i18"])
         k2, c = np.zeros((2, *sent.shape), np.int16)
         values = payload[:, at + 1 :].reshape(len(rows), 2, self.most_coefficients - 1)
-        k2[sent], c[sent] = values.swapaxes(0, 1)[:, self._places(others)]
+        k2[sent], c[sent] = values.swapaxes(0, 1)[:, self._places(sent.sum(axis=1))]
         k2[rows, strongest], pmi["k1"] = 7, 15
         pmi["k1"][rows, 1 - strongest // self.beams] = weaker
         for name, flat in ("bitmap", bitmap), ("k2", k2), ("c", c):
@@ -129,26 +127,30 @@ class EnhancedType2(BeamCombination):
 
     def _sent(self, bitmap: Index, i18: Index) -> tuple[Mask, Index]:
         """Which of the (ue, coefficient) are marked and not the strongest, and which that is."""
-        strongest = (bitmap.cumsum(axis=1) > i18[:, None]).argmax(axis=1)
+        strongest = i18 if self.rank > 1 else (bitmap.cumsum(axis=1) > i18[:, None]).argmax(axis=1)
         return (bitmap > 0) & (np.arange(bitmap.shape[1]) != strongest[:, None]), strongest
 
     def _places(self, others: Index) -> Mask:
         return np.arange(self.most_coefficients - 1) < others[:, None]
 
-    def fixed_bits(self, subbands: int) -> list[int]:
+    def _layer_bits(self) -> list[int]:
         i15 = self._windowed * field_bits(self._choices)
         i16 = field_bits(comb(self._choices - 1, self.taps - 1))
         bitmap = [1] * (2 * self.beams * self.taps)
-        return [field_bits(self.most_coefficients), *self._beam_bits, i15, i16, 4, *bitmap]
+        total = field_bits(min(self.highest_rank, 2) * self.most_coefficients)
+        return [total, *self._beam_bits, i15, i16, 4, *bitmap]
 
-    def varying_bits(self, fixed: Index, subbands: int) -> Index:
-        others = fixed[:, 0]
-        i18, places = np.ceil(np.log2(others + 1)).astype(int), self._places(others)
+    def _varying_layer_bits(self, fixed: Index, subbands: int) -> Index:
+        others = fixed[:, _FIRST_FIELDS:].sum(axis=1) - 1
+        candidates = others + 1 if self.rank == 1 else np.full(len(others), 2 * self.beams)
+        i18, places = np.ceil(np.log2(candidates.clip(1))).astype(int), self._places(others)
         return np.column_stack([i18, 3 * places, 4 * places])
 
     def most_bits(self, subbands: int) -> int:
-        fullest = np.array([[self.most_coefficients - 1]])
-        return sum(self.fixed_bits(subbands)) + int(self.varying_bits(fullest, subbands).sum())
+        places = np.arange(len(self._layer_bits())) - _FIRST_FIELDS
+        fullest = (places < self._shares[:, None]).astype(int)
+        varying = self._varying_layer_bits(fullest, subbands)
+        return sum(self.fixed_bits(subbands)) + int(varying.sum())
 
     def subbands(self, pmi: Records) -> int:
         return self.precoders
@@ -162,16 +164,18 @@ class EnhancedType2(BeamCombination):
         _, ues, subbands, _ = snapshots.shape
         if subbands != self.precoders:
             raise ValueError(f"this codebook has {self.precoders} precoders, not {subbands}")
-        found, taps = np.empty((ues, 2), np.intp), np.empty((ues, self.taps), np.intp)
-        spectra = np.empty((ues, self.taps, 2 * self.beams), np.complex64)
+        found, shape = np.empty((ues, 3), np.intp), (ues, self.rank, self.taps)
+        taps, spectra = np.empty(shape, np.intp), np.empty((*shape, 2 * self.beams), np.complex64)
         grid = self._targets(snapshots), self._filters, len(self._grids)
-        fit(*grid, *self._transforms, self._choices, self.most_coefficients, found, taps, spectra)
-        pmi = self._quantise(spectra, taps)
-        pmi["q1"], pmi["q2"] = np.divmod(found[:, 0], self.o2)
-        pmi["i12"] = self._i12_of_mask[found[:, 1]]
-        return pmi
+        fit(*grid, *self._transforms, self._choices, self._shares, found, taps, spectra)
+        pmi = self._quantise(spectra.reshape(-1, *spectra.shape[2:]))
+        rotation, mask, lowest = found.repeat(self.rank, axis=0).T
+        (pmi["q1"], pmi["q2"]), pmi["i12"] = np.divmod(rotation, self.o2), self._i12_of_mask[mask]
+        each = taps.reshape(len(pmi), -1).tolist(), lowest.tolist()
+        pmi["i15"], pmi["i16"] = lowest % self._choices, list(map(self._encode_taps, *each))
+        return self._by_ue(pmi)
 
-    def _quantise(self, spectra: Complex, taps: Index) -> Records:
+    def _quantise(self, spectra: Complex) -> Records:
         pmi, rows = np.zeros(len(spectra), self.dtype), np.arange(len(spectra))
         strongest = power(spectra[:, 0]).argmax(axis=1)
         pivot = spectra[rows, 0, strongest]
@@ -184,6 +188,6 @@ class EnhancedType2(BeamCombination):
         pmi["bitmap"] = marked = k2 > -2  # below half the least amplitude, zero is nearer
         pmi["k2"] = marked * np.clip(np.rint(k2), 0, 7)
         pmi["c"] = marked * (np.rint(np.angle(relative) * 8 / np.pi) % 16)
-        pmi["i18"] = marked[:, 0].cumsum(axis=1)[rows, strongest] - 1
-        pmi["i15"], pmi["i16"] = zip(*map(self._encode_taps, taps.tolist()), strict=True)
+        among_marked = marked[:, 0].cumsum(axis=1)[rows, strongest] - 1
+        pmi["i18"] = strongest if self.rank > 1 else among_marked
         return pmi

@@ -34,14 +34,16 @@ class LevelMeter:
     ) -> Index | None:
         """These UEs' (ue, 2) levels, or None if none of them sends any.
 
-        `received` holds all UEs' (ue, subband, port) pilots, and `noise_rise` their (ue,)
+        `received` holds all UEs' (ue, subband, rx, port) pilots, and `noise_rise` their (ue,)
         interference plus noise over the noise.
         """
         sending = saturated & (self._due_slot[ues] <= slot)
         if not (self._period and np.count_nonzero(sending)):
             return None
         self._due_slot[ues[sending]] = slot + self._period
-        snr = power(received[ues]).mean(axis=(1, 2), dtype=float) / self._cell.noise_power + 1e-30
+        snr = (
+            power(received[ues]).mean(axis=(1, 2, 3), dtype=float) / self._cell.noise_power + 1e-30
+        )
         sinr = (10 * np.log10(snr / noise_rise[ues]) - _LEAST_SINR_DB) / _SINR_STEP_DB
         rsrp = 10 * np.log10(snr) + _noise_dbm(self._cell) - _LEAST_RSRP_DBM
         levels = np.stack([sinr, rsrp], axis=1).clip(0, [_HIGHEST_SINR, _HIGHEST_RSRP]).astype(int)

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import Field
 
-from twin.arrays import Complex, Index, Mask, Real, Records, from_db, power
+from twin.arrays import Complex, Index, Mask, Real, Records, from_db
 from twin.nr.codebook import Codebook
 from twin.nr.cqi import HIGHEST, cqi_index, difference_code, reported_snr, subband_snr
 from twin.settings import Settings
@@ -21,6 +21,8 @@ class Feedback(Settings):
     """Pilot noise per port is this far below the data noise; inf for none."""
     cqi: Literal["4bit", "continuous"] = "4bit"
     """The standard's index, or the codeword's exact gain, counted as 32 bits."""
+    max_rank: Literal[1, 2, 3, 4] | None = None
+    """The most layers that a UE reports. Left out: what its antennas and the codebook allow."""
     subband_cqi: bool = True
     """With several subbands, each also gets a CQI: 2 bits of difference, or 32 if continuous."""
     level_period_slots: int | None = Field(None, ge=0, le=10**15)
@@ -66,6 +68,16 @@ class Occasion:
         pilots = self.pilots.copy() if self.pilots.flags.writeable else self.pilots
         return Occasion(self.ues.copy(), self.slot, self.target_slot, pilots)
 
+    def only(self, kept: Mask) -> Self:
+        """The part of it that concerns some of its UEs."""
+        shared = () if self.pilots.ndim == 3 else ("pilots",)
+        rows: dict[str, Any] = {
+            name: values[kept]
+            for name, values in vars(self).items()
+            if isinstance(values, np.ndarray) and name not in shared
+        }
+        return replace(self, **rows)
+
 
 @dataclass
 class Message(Occasion):
@@ -73,14 +85,16 @@ class Message(Occasion):
 
     scheme: Any
     """The `FeedbackScheme` that the plan asked for, which is neither end's own copy."""
+    rank: int
+    """The RI. UEs that choose different ranks send different messages."""
     payload: Index
     """(ue, field): all that the decoder gets."""
     pmi_bits: Index
     """The size of each payload."""
     cqi_bits: Index
-    """The size of the CQIs and levels."""
+    """The size of the RI, the CQIs and the levels."""
     cqi: Index | Real
-    """Table indices, or linear SNRs if the CQI is continuous."""
+    """Table indices, or linear SNRs if the CQI is continuous. One stands for all the layers."""
     subband_cqi: Index | Real | None
     """(ue, subband): the 2-bit codes of the differences from `cqi`, or linear SNRs."""
     levels: Index | None
@@ -99,61 +113,67 @@ class Message(Occasion):
         """Whose CQI is the table's highest, and so only a lower bound."""
         return (self.cqi == HIGHEST) & self.quantised
 
-    def only(self, kept: Mask) -> Self:
-        """The part of it that some of its UEs sent."""
-        shared = () if self.pilots.ndim == 3 else ("pilots",)
-        rows: dict[str, Any] = {
-            name: values[kept]
-            for name, values in vars(self).items()
-            if isinstance(values, np.ndarray) and name not in shared
-        }
-        return replace(self, **rows)
-
 
 @dataclass
 class Report(Message):
     """A message as the base station has decoded it."""
 
-    vectors: Complex
-    """(ue, subband, port) unit vectors, which approximate the direction of Q^H h."""
+    layers: Complex
+    """(ue, subband or 1, layer, port) unit vectors, which approximate the eigenvectors of Q^H h."""
     error: float
     """The share of a channel's power that its scheme says such a vector misses."""
-    headroom: Real
-    """The factor by which each UE's levels put its SNR above a saturated CQI's; else 1."""
+    gains: Real
+    """(ue, layer): the factor from the CQI's SNR to a layer's at full power. It allows for the
+    split of the power, for the first layers being stronger, and for levels past a saturated CQI."""
+
+    @property
+    def vectors(self) -> Complex:
+        """(ue, subband, port): the first layer."""
+        return self.layers[:, :, 0]
 
     @property
     def snr(self) -> Real:
-        """The linear SNR of each vector at full power, as far as the CQI and the levels tell."""
-        return reported_snr(self.cqi) * self.headroom
+        """The linear SNR of that layer at full power, as far as the CQI and the levels tell."""
+        return reported_snr(self.cqi) * self.gains[:, 0]
 
     @property
     def subband_snr(self) -> Real:
         """The same as (ue, subband); one subband if the CQI is wideband."""
-        return subband_snr(self.cqi, self.subband_cqi) * self.headroom[:, None]
+        return subband_snr(self.cqi, self.subband_cqi) * self.gains[:, :1]
+
+    @property
+    def total_snr(self) -> Real:
+        """The sum of all its layers' SNRs."""
+        return reported_snr(self.cqi) * self.gains.sum(axis=1)
+
+    @property
+    def modes(self) -> Complex:
+        """`layers`, each as long as the root of its SNR."""
+        snr = subband_snr(self.cqi, self.subband_cqi)[..., None] * self.gains[:, None]
+        return self.layers * np.sqrt(snr, dtype=np.float32)[..., None]
 
     @property
     def codebook(self) -> Codebook:
         """Of a standard scheme."""
-        return self.scheme.codebook
+        return self.scheme.at_rank(self.rank).codebook
 
     @property
     def pmi(self) -> Records:
         """Of a standard scheme: a record of the standard's indices for each UE."""
-        return self.scheme.pmi(self.payload)
+        return self.scheme.at_rank(self.rank).pmi(self.payload)
+
+    @property
+    def span(self) -> Complex | None:
+        """(ue, k, port) orthonormal rows, if the payload is exact within them and mute beyond."""
+        return self.scheme.at_rank(self.rank).span(self.payload)
 
 
-def choose_cqi(
-    vectors: Complex, snapshots: Complex, feedback: Feedback
-) -> tuple[Index | Real, Index | Real | None]:
-    """The CQI and subband CQI of (ue, subband, port) unit vectors (Li et al., equation 17).
-
-    `snapshots` holds (snapshot, ue, subband, port) estimates at a noise power of 1.
-    """
-    gains = power(np.vecdot(vectors, snapshots))
-    snrs = gains[0] if len(gains) == 1 else gains.mean(axis=0)
+def choose_cqi(sinrs: Real, feedback: Feedback) -> tuple[Index | Real, Index | Real | None]:
+    """The CQI and subband CQI of one block over (ue, subband, layer) SINRs (Li et al., eq. 17)."""
+    snrs = sinrs[..., 0] if sinrs.shape[2] == 1 else np.expm1(np.log1p(sinrs).mean(axis=2))
     wideband = snrs.shape[1] > 1  # its CQI is then that of one block over all subbands
     snr = np.expm1(np.log1p(snrs).mean(axis=1)) if wideband else snrs[:, 0]
-    each = snrs if wideband and feedback.subband_cqi else None
+    each = snrs.astype(np.float32) if wideband and feedback.subband_cqi else None
     if feedback.cqi == "continuous":
         return snr.astype(np.float32), each
     cqi = cqi_index(snr)

@@ -1,4 +1,4 @@
-"""The Release 15 Type II codebook at rank 1 (TS 38.214 clause 5.2.2.2.3)."""
+"""The Release 15 Type II codebook (TS 38.214 clause 5.2.2.2.3)."""
 
 from functools import cache
 from typing import Any
@@ -18,7 +18,7 @@ class Type2(BeamCombination):
     Values that are not sent are filled in: k1 = 7 for the strongest, and k2 = 1, c = 0.
     """
 
-    name = "type2"
+    name, max_rank, _shared = "type2", 2, 3
 
     def __init__(
         self,
@@ -27,9 +27,11 @@ class Type2(BeamCombination):
         beams: int | None = None,
         psk: int = 8,
         subband_amplitude: bool = False,
+        rank: int = 1,
+        highest_rank: int | None = None,
     ) -> None:
         beams = beams or min(n1 * n2, 4)
-        super().__init__(n1, n2, beams)
+        super().__init__(n1, n2, beams, rank, highest_rank)
         if beams > 4 or psk not in (4, 8):
             raise ValueError(f"Type II has 2 to 4 beams and 4 or 8 phases, not {beams} and {psk}")
         self.psk, self.subband_amplitude = psk, subband_amplitude
@@ -43,45 +45,44 @@ class Type2(BeamCombination):
     def search(self, snapshots: Complex) -> Records:
         """Quantise on the strongest beams of each rotation, and keep the best fit."""
         channels, dtype = self._targets(snapshots), self.dtype(snapshots.shape[2])
-        flat = np.zeros((len(channels), dtype.itemsize // 2), np.int16)
+        flat = np.zeros((len(channels) * self.rank, dtype.itemsize // 2), np.int16)
         settings = self.beams, self.psk, self._strong, self.subband_amplitude, self.o2
         search(channels, self._filters, *settings, len(self._grids), self._i12_of_mask, flat)
-        return flat.view(dtype)[:, 0]
+        return self._by_ue(flat.view(dtype)[:, 0])
 
-    def vectors(self, pmi: Records) -> Complex:
-        k1, k2, c = (np.ascontiguousarray(pmi[name]) for name in ("k1", "k2", "c"))
-        return self._combine(
-            pmi, beam_weights(k1, k2, c, pmi["i13"].copy(), self.psk, self._strong)
-        )
+    def _weights(self, layers: Records) -> Complex:
+        k1, k2, c = (np.ascontiguousarray(layers[name]) for name in ("k1", "k2", "c"))
+        return beam_weights(k1, k2, c, layers["i13"].copy(), self.psk, self._strong)
 
     def error(self, subbands: int) -> float:
         return self._error_beyond_beams() + 0.08 * (subbands > 1)
 
-    def pack(self, pmi: Records) -> Index:
+    def _pack_layers(self, layers: Records) -> Index:
         """q1, q2, i12, i13, the other k1, how many of those are not zero; then 1 - k2, and c."""
-        flat = np.ascontiguousarray(pmi).view(np.int16).reshape(len(pmi), -1)
+        flat = np.ascontiguousarray(layers).view(np.int16).reshape(len(layers), -1)
         return type2_fields.pack(flat, 2 * self.beams)
 
-    def unpack(self, payload: Index) -> Records:
+    def _unpack_layers(self, payload: Index) -> Records:
         count = 2 * self.beams
         subbands = (payload.shape[1] - 4 - count) // (2 * count)
         return type2_fields.unpack(payload, count).view(self.dtype(subbands))[:, 0]
 
-    def fixed_bits(self, subbands: int) -> list[int]:
+    def _layer_bits(self) -> list[int]:
         count = 2 * self.beams
-        return [*self._beam_bits, field_bits(count), *[3] * (count - 1), field_bits(count - 1)]
+        counts = field_bits(count - 1) * self.highest_rank // self.rank  # a missing layer's is zero
+        return [*self._beam_bits, field_bits(count), *[3] * (count - 1), counts]
 
-    def varying_bits(self, fixed: Index, subbands: int) -> Index:
+    def _varying_layer_bits(self, fixed: Index, subbands: int) -> Index:
         settings = field_bits(self.psk), self._strong, self.subband_amplitude
         return type2_fields.widths(fixed.astype(np.int64), subbands, *settings)
 
     def most_bits(self, subbands: int) -> int:
-        fullest = np.zeros(1, self.dtype(subbands))
+        fullest = self._by_ue(np.zeros(self.rank, self.dtype(subbands)))
         fullest["k1"] = 7
         return int(self.bits(fullest)[0])
 
     def subbands(self, pmi: Records) -> int:
-        return pmi["c"].shape[1]
+        return pmi["c"].shape[-2]
 
 
 @cache

@@ -28,11 +28,12 @@ def block_error_rate(mcs: int, sinr_db: float, bits: int) -> float:
     return 1 - (1 - erfc((sinr_db - THRESHOLDS_DB[mcs]) / width_db / sqrt(2)) / 2) ** blocks
 
 
-def effective_sinr(sinr: Real, shares: Real, modulation_bits: Index | int) -> Real:
-    """The flat SINR with the same mean mutual information as (..., subband) SINRs.
+def information(sinr: Real, modulation_bits: Index | int) -> Real:
+    """The bits that a resource element counts for: at most the modulation's and a gap's worth
+    more, so that a flat channel keeps its SINR near every threshold."""
+    return np.minimum(np.log2(1 + sinr), modulation_bits + 1)
 
-    `shares` are the subbands' widths. A subband counts for at most the modulation's bits, and a
-    gap's worth more, so that a flat channel keeps its SINR near every threshold.
-    """
-    most = np.asarray(modulation_bits)[..., None] + 1
-    return 2 ** (np.minimum(np.log2(1 + sinr), most) @ shares) - 1
+
+def effective_sinr(sinr: Real, shares: Real, modulation_bits: int) -> Real:
+    """The flat SINR with the same mean information as (..., subband) SINRs of these widths."""
+    return 2 ** (information(sinr, modulation_bits) @ shares) - 1

@@ -1,37 +1,44 @@
-"""The SINR that a precoder delivers to each UE."""
+"""The MMSE-IRC receiver: the SINRs that a cell's beams deliver, and their interference elsewhere.
+
+Antenna r of a UE receives h_r^H v of each beam v. With those as the vector g of each stream,
+
+    SINR_k = g_k^H (R + sum over j != k of g_j g_j^H)^-1 g_k
+
+where R is the covariance of the noise and of other cells' beams. With one antenna, that is the
+signal over the interference and noise.
+"""
 
 import numpy as np
 
-from twin.arrays import Complex, Real
-from twin.kernels.jit import kernel
+from twin.arrays import Complex, Index, Real
+from twin.kernels import reception
 
 
-@kernel
-def deliver(channel: Complex, precoder: Complex, noise_power: Real) -> tuple[Real, Real, float]:
-    """The (ue, subband) SINRs, each UE's share of the power, and the most power in a subband.
+class Beams:
+    """A (subband or 1, antenna, stream) precoder on the air."""
 
-    SINR_i = |h_i^H v_i|^2 / (sum over j != i of |h_i^H v_j|^2 + noise_power_i), where
+    def __init__(self, precoder: Complex) -> None:
+        self._filters, self.sent, self.shares, self.most_power = reception.as_filters(precoder)
+        """The streams that are not zero, each stream's share of the power, and the most power in
+        a subband."""
 
-    channel is (ue, subband, antenna) and precoder (subband or 1, antenna, ue).
+    def sinrs(self, channel: Complex, owners: Index, noise: Complex) -> Real:
+        """(stream, subband) on a (ue, subband, rx, antenna) channel.
+
+        `owners` gives each stream's UE, and `noise` is R as (ue, subband or 1, rx, rx).
+        """
+        sinr = np.zeros((len(self.shares), channel.shape[1]))
+        reception.stream_sinrs(channel, self._filters, self.sent, owners, noise, sinr)
+        return sinr
+
+    def interfere(self, channel: Complex, covariance: Complex) -> None:
+        """Add them to the (subband, rx, rx) R of a UE with this (subband, rx, antenna) channel."""
+        reception.add_arrivals(channel, self._filters, len(self.sent), covariance)
+
+
+def single_user_sinrs(layers: Complex, snapshots: Complex) -> Real:
+    """(ue, subband, layer) for (ue, subband or 1, layer, port) unit vectors that share the power.
+
+    It is the mean over (snapshot, ue, subband, rx, port) channels, in white noise of power 1.
     """
-    ues, subbands, antennas = channel.shape
-    received, most = np.empty(ues, np.complex128), 0.0
-    sinr, share = np.empty((ues, subbands)), np.zeros(ues)
-    for t in range(subbands):
-        v, total = precoder[min(t, len(precoder) - 1)], 0.0
-        for i in range(ues):
-            received[:], used = 0, 0.0
-            for a in range(antennas):
-                h = np.complex128(channel[i, t, a]).conjugate()
-                used += v[a, i].real ** 2 + v[a, i].imag ** 2
-                for j in range(ues):
-                    received[j] += h * v[a, j]
-            signal, rest = 0.0, noise_power[i]
-            for j in range(ues):
-                strength = received[j].real ** 2 + received[j].imag ** 2
-                signal, rest = (strength, rest) if j == i else (signal, rest + strength)
-            sinr[i, t] = signal / rest
-            share[i] += used / subbands
-            total += used
-        most = most if total <= most or np.isnan(most) else total
-    return sinr, share, most
+    return reception.layer_sinrs(np.ascontiguousarray(layers), np.ascontiguousarray(snapshots))

@@ -4,6 +4,7 @@ from .iterative import wmmse as wmmse
 from .linear import rzf as rzf
 from .linear import sinr as sinr
 from .moments import moment_wmmse as moment_wmmse
+from .selection import best_of as best_of
 from .selection import expected_rates as expected_rates
 from .selection import worth_serving as worth_serving
 from .zero_forcing import ezf as ezf

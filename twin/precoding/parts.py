@@ -16,6 +16,7 @@ class PerSubband(Precoder):
     """Solves each subband for the UEs that are worth a stream, in the estimate's coordinates."""
 
     uses_samples: ClassVar[bool] = False
+    handles_layers: ClassVar[bool] = True
 
     noise_factor: float | None = Field(None, ge=1e-6, le=1e9)
     """Solve for all scheduled UEs, at this many times the true noise. Left out, the streams and
@@ -34,19 +35,22 @@ class PerSubband(Precoder):
         def rate(precoder: Complex) -> float:
             return float(request.weights @ precoding.expected_rates(estimate, request, precoder))
 
-        chosen, promised = precoding.worth_serving(estimate, request)
+        chosen, promised = request.active, request.promised_rate
+        if promised is None:
+            chosen, promised = precoding.worth_serving(estimate, request)
         # On a known channel the solver's own choice of UEs is mostly better than the greedy one.
         is_exact = not np.count_nonzero(estimate.error)
         best = beams_for(request.active if is_exact else chosen)
         if (reached := rate(best)) >= promised:
             return best
-        alone, rate_alone = precoding.worth_serving(estimate, request, most=1)
+        alone, rate_alone = precoding.worth_serving(estimate, request, most_ues=1)
         others = [chosen] * is_exact + [alone] * (rate_alone > reached)
         return max(best, *map(beams_for, others), key=rate) if others else best
 
     def _assumed_noise(self, estimate: Estimate, request: Request) -> Real:
         """(ue,): the noise and what leaks from the others' beams, over the share that is signal."""
-        others = 1 - 1 / (int(np.count_nonzero(request.active)) or 1)
+        own = np.bincount(estimate.owners, request.active)[estimate.owners]
+        others = 1 - own / (np.count_nonzero(request.active) or 1)
         rows = estimate.principal.reshape(len(request.active), -1)
         gain = np.vecdot(rows, rows).real / estimate.principal.shape[1]
         return (request.noise_power + request.leakage * gain * others) / (1 - estimate.error)

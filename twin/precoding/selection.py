@@ -5,24 +5,26 @@ power from the power spent on others, however well their beams null it:
 
     SINR_i = (1 - e_i) |h_i^H v_i|^2 / ((1 - e_i) sum_j |h_i^H v_j|^2 + l_i |h_i|^2 (1 - p_i) + n_i)
 
-Over a coded link the SINR is divided by a gap, and ends at that of the highest MCS.
+Layers count as UEs, except that a UE's own layers do it no harm. Over a coded link the SINR is
+divided by a gap, and ends at that of the highest MCS.
 """
 
 import numpy as np
 
-from twin.arrays import Complex, Mask, Real
+from twin.arrays import Complex, Index, Mask, Real
 from twin.exchange import Estimate, Request
 from twin.kernels.jit import kernel
 from twin.phy.blocks import CODED_GAP, HIGHEST_SINR
 
 
-def _terms(estimate: Estimate, request: Request) -> tuple[Complex, Real, Real, float, float]:
-    """The channels, each UE's noise and leakage over the share that it keeps, and the limits."""
+def _terms(estimate: Estimate, request: Request) -> tuple[Complex, Index, Real, Real, float, float]:
+    """The channels, their UEs, the noise and leakage over the share that is kept, and limits."""
     kept = 1 - estimate.error
     noise = request.noise_power / kept
     leakage = np.full(len(noise), request.leakage / kept)
     gap, highest = (CODED_GAP, HIGHEST_SINR) if request.coded else (1.0, np.inf)
-    return np.ascontiguousarray(estimate.principal, np.complex128), noise, leakage, gap, highest
+    channel = np.ascontiguousarray(estimate.principal, np.complex128)
+    return channel, estimate.owners, noise, leakage, gap, highest
 
 
 def expected_rates(estimate: Estimate, request: Request, precoder: Complex) -> Real:
@@ -32,21 +34,35 @@ def expected_rates(estimate: Estimate, request: Request, precoder: Complex) -> R
 
 
 def worth_serving(
-    estimate: Estimate, request: Request, most: int | None = None
+    estimate: Estimate, request: Request, most_ues: int | None = None
 ) -> tuple[Mask, float]:
-    """Some of the active UEs, and their weighted sum rate under equal-power zero forcing.
+    """Some of the active layers, and their weighted sum rate under equal-power zero forcing.
 
-    UEs are added one by one, up to `most`, and the best set on the way is kept. A UE of weight 0
-    is never chosen.
+    They are added one by one, and the best set on the way is kept. One of weight 0 is never chosen.
     """
-    ues, _, size = estimate.principal.shape
+    rows, _, size = estimate.principal.shape
     weights = np.multiply(request.weights, request.active, dtype=float)
-    return _select(weights, min(most or ues, ues, size), *_terms(estimate, request))
+    most = min(request.max_layers or rows, rows, size)
+    return _select(weights, most, most_ues or rows, *_terms(estimate, request))
+
+
+def best_of(estimate: Estimate, request: Request, most_ues: int | None = None) -> Request:
+    """The request for those layers alone, which a precoder need not choose from again."""
+    chosen, rate = worth_serving(estimate, request, most_ues)
+    best = request.only(chosen)
+    best.promised_rate = rate
+    return best
 
 
 @kernel
 def _rates(
-    v: Complex, channel: Complex, noise: Real, leakage: Real, gap: float, highest: float
+    v: Complex,
+    channel: Complex,
+    owners: Index,
+    noise: Real,
+    leakage: Real,
+    gap: float,
+    highest: float,
 ) -> Real:
     ues, size = len(channel), channel.shape[2]
     subbands, rates = max(len(v), channel.shape[1]), np.zeros(ues)
@@ -55,14 +71,16 @@ def _rates(
         shares = (beams.real**2 + beams.imag**2).sum(axis=0)
         served = np.flatnonzero(shares)
         for i in served:
-            h, signal = channel[i, min(t, channel.shape[1] - 1)], 0.0
-            rest = noise[i] + leakage[i] * _inner(h, h).real * max(1 - shares[i], 0)
+            h, signal, rest, others = channel[i, min(t, channel.shape[1] - 1)], 0.0, noise[i], 1.0
             for j in served:
                 received = 0j
                 for a in range(size):
                     received += h[a].conjugate() * beams[a, j]
                 strength = received.real**2 + received.imag**2
-                signal, rest = (strength, rest) if j == i else (signal, rest + strength)
+                signal += strength * (j == i)
+                rest += strength * (owners[j] != owners[i])
+                others -= shares[j] * (owners[j] == owners[i])
+            rest += leakage[i] * _inner(h, h).real * max(others, 0)
             rates[i] += np.log2(1 + min(signal / (gap * rest), highest)) / subbands
     return rates
 
@@ -79,7 +97,9 @@ def _inner(x: Complex, y: Complex) -> complex:
 def _select(
     weights: Real,
     most: int,
+    most_ues: int,
     channel: Complex,
+    owners: Index,
     noise: Real,
     leakage: Real,
     gap: float,
@@ -95,10 +115,11 @@ def _select(
             gains[t, ue] = _inner(channel[ue, t], channel[ue, t]).real
     rest, overlaps = gains.copy(), np.empty(most, np.complex128)
     best_rate, top_rate, top_count = 0.0, 0.0, 0
+    layers = np.zeros(ues, np.int64)  # how many each UE has among the chosen
     for count in range(most):
         best, before, best_rate = -1, best_rate, 0.0
         for ue in range(ues):
-            if chosen[ue] or weights[ue] == 0:
+            if chosen[ue] or weights[ue] == 0 or not (most_ues or layers[owners[ue]]):
                 continue
             order[count], rate = ue, 0.0
             for t in range(subbands):
@@ -106,7 +127,8 @@ def _select(
                 for k in range(count + 1):
                     i, x = order[k], fit[t, ue, k]
                     inverse = (1 if k == count else x.real**2 + x.imag**2) / left + cost[t, k]
-                    unwanted = noise[i] * (count + 1) + leakage[i] * gains[t, i] * count
+                    others = count + 1 - layers[owners[i]] - (owners[i] == owners[ue])
+                    unwanted = noise[i] * (count + 1) + leakage[i] * gains[t, i] * others
                     rate += weights[i] * np.log1p(min(1 / (gap * inverse * unwanted), highest))
             if rate > best_rate:
                 best, best_rate = ue, rate
@@ -116,6 +138,8 @@ def _select(
         if best_rate > top_rate:
             top_rate, top_count = best_rate, count + 1
         order[count], chosen[best] = best, True
+        most_ues -= layers[owners[best]] == 0
+        layers[owners[best]] += 1
         for t in range(subbands):
             left = max(rest[t, best], 1e-30 * noise[best])
             cost[t, count] = 1 / left

@@ -3,21 +3,36 @@
 from typing import Any
 
 from twin.channel.environments import ENVIRONMENTS
+from twin.settings import Settings
+from twin.world.cell import Cell
 from twin.world.numerology import fitting_spacing_khz, usual_spacing_khz
-from twin.world.ues import USUAL_HIGH_LOSS_FRACTION
+from twin.world.ues import USUAL_HIGH_LOSS_FRACTION, Ues
+
+_NEWER_KEYS: dict[type[Settings], list[str]] = {
+    Cell: ["stacked", "stack_tilt_deg", "max_layers"],
+    Ues: ["antennas", "in_car", "downtilt_deg", "slant_deg"],
+}
 
 
 def as_hashed(world: dict[str, Any]) -> dict[str, Any]:
     """A fitted scenario's tables, with defaults that change nothing spelt as format 1 has them."""
     cell, ues, slot_ms = world["cell"], world["ues"], world["slot_ms"]
     usual = {"high_loss_fraction": USUAL_HIGH_LOSS_FRACTION}
-    hashed = world | {"ues": usual | ues | {"groups": [usual | group for group in ues["groups"]]}}
+    cell = _as_released(cell, Cell)
+    groups = [usual | _as_released(group, Ues) for group in ues["groups"]]
+    hashed = world | {"cell": cell, "ues": usual | _as_released(ues, Ues) | {"groups": groups}}
     if fixed := _groups_behind_fixed_walls(world):
         hashed["fixed_walls"] = fixed
     fitting_khz = fitting_spacing_khz(cell["carrier_ghz"], cell["bandwidth_mhz"], slot_ms)
     if "link" not in world and "subband_prbs" not in cell and cell["subcarrier_khz"] == fitting_khz:
         hashed["cell"] = cell | {"subcarrier_khz": usual_spacing_khz(slot_ms)}
     return hashed
+
+
+def _as_released(table: dict[str, Any], cls: type[Settings]) -> dict[str, Any]:
+    """Without the keys that format 1 lacks, where they have their defaults."""
+    idle = {key for key in _NEWER_KEYS[cls] if table.get(key) == cls.model_fields[key].default}
+    return {key: value for key, value in table.items() if key not in idle}
 
 
 def _groups_behind_fixed_walls(world: dict[str, Any]) -> list[int]:

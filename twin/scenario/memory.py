@@ -14,7 +14,7 @@ def check_memory(policy: Policy, world: World, feedback: Feedback) -> None:
     """Raise `InputError` if one unit of this policy needs more than the limit."""
     needs = dict(_least_bytes(policy, world, feedback))
     if (total_gb := sum(needs.values()) / 2**30) > MOST_GB:
-        ues, subbands, antennas = world.shape
+        ues, subbands, *_, antennas = world.shape
         raise InputError(
             f"with {ues} UEs, {subbands} subbands and {antennas} antennas, a unit would need over "
             f"{total_gb:,.0f} GB of memory, and the limit is {MOST_GB} GB; lower those, or "
@@ -24,7 +24,8 @@ def check_memory(policy: Policy, world: World, feedback: Feedback) -> None:
 
 def _least_bytes(policy: Policy, world: World, feedback: Feedback) -> Iterator[tuple[str, int]]:
     """The large arrays, each with the keys that set its size. Temporaries are not counted."""
-    ues, subbands, antennas = world.shape
+    ues, subbands, *_, antennas = world.shape
+    ues *= world.ues.antennas
     yield "feedback.delay_slots", 8 * feedback.waiting_slots(world.slots) * ues * antennas
     yield "feedback.window_slots", 16 * feedback.window_slots * ues * subbands * world.cell.ports
     for key, part in policy.all_parts().items():

@@ -22,6 +22,7 @@ from twin.mac.adaptation import OuterLoop
 from twin.mac.budgeted import Budgeted
 from twin.mac.plans import Periodic
 from twin.mac.schedulers import Everyone, MaxRate, ProportionalFair, RoundRobin
+from twin.nr.report import Feedback
 from twin.parts import (
     Adapter,
     Belief,
@@ -97,6 +98,8 @@ class Policy(Settings):
     """Replaces `cell.pilots` for this policy."""
     tilt_deg: float | None = Field(None, ge=-90, le=90)
     """Replaces `cell.tilt_deg` for this policy."""
+    max_rank: Literal[1, 2, 3, 4] | None = None
+    """Lowers `feedback.max_rank` for this policy."""
     plan: Annotated[Planner, PARTS["plan"]]
     estimator: Annotated[Estimator, PARTS["estimator"]]
     belief: Annotated[Belief, PARTS["belief"]]
@@ -140,6 +143,12 @@ class Policy(Settings):
     def belief_kind(self) -> str:
         """The name of its belief, which is "oracle" for any that sees the true channel."""
         return "oracle" if self.belief.is_oracle else PARTS["belief"].document(self.belief)["kind"]
+
+    def rank_limit(self, ue_antennas: int, feedback: Feedback) -> int:
+        """The most layers of a UE: one, if any of its parts knows of no others."""
+        if not all(part.handles_layers for part in self.all_parts().values()):
+            return 1
+        return min(filter(None, [self.max_rank, feedback.max_rank, ue_antennas]))
 
     def own_cell(self, cell: Cell) -> Cell:
         """The cell with this policy's pilots."""

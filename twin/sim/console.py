@@ -22,11 +22,15 @@ class Console:
         self.asked: set[str] = set()
         """The parts that have decided in this slot."""
 
+    def wants(self, part: str) -> bool:
+        """Whether the caller waits for a part's turn."""
+        return part == self.held
+
     def ask(
         self, part: str, decide: Callable[..., Any], *inputs: Any
     ) -> Generator[simpy.Event, None, Any]:
         """The caller's decision for a part, or else the part's own."""
-        if part == self.held:
+        if self.wants(part):
             self.inputs = inputs
             yield self._clock.timeout(0)
         self.asked.add(part)

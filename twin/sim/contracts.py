@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from twin.arrays import Complex, all_finite
+from twin.arrays import Complex, Index, all_finite
 from twin.errors import PartError
 from twin.exchange import Context, Estimate, Request
 
@@ -10,9 +10,15 @@ from twin.exchange import Context, Estimate, Request
 def check_estimate(belief: object, estimate: Estimate, slot: int, context: Context) -> None:
     name, shape = type(belief).__name__, estimate.principal.shape
     size = len(context.pilots) if estimate.basis is None else estimate.basis.shape[1]
-    wanted = context.ues, context.cell.subbands, size
-    if shape not in (wanted, (context.ues, 1, size)):
+    rows = context.ues if estimate.ues is None else len(estimate.ues)
+    wanted = rows, context.cell.subbands, size
+    if shape not in (wanted, (rows, 1, size)):
         raise PartError(f"{name} gave shape {shape}, not (ue, subband, antenna) = {wanted}")
+    if estimate.ues is not None and not _are_layers(estimate.ues, context):
+        raise PartError(
+            f"{name} must give a row for each UE in order, and then at most {context.max_rank - 1} "
+            "more for each; see twin.exchange.layer_rows"
+        )
     if estimate.samples is not None and estimate.samples.shape[1:] != shape:
         raise PartError(
             f"{name} gave samples of shape {estimate.samples.shape}, "
@@ -24,6 +30,12 @@ def check_estimate(belief: object, estimate: Estimate, slot: int, context: Conte
         raise PartError(f"{name} gave NaN or infinite values in slot {slot}")
 
 
+def _are_layers(ues: Index, context: Context) -> bool:
+    ranks = np.bincount(ues, minlength=context.ues)
+    in_order = np.array_equal(ues[: context.ues], np.arange(len(ranks)))
+    return in_order and ranks.max() <= context.max_rank
+
+
 def check_weights(scheduler: object, served: Request) -> None:
     if not all_finite(served.weights[served.active]):
         raise PartError(
@@ -32,13 +44,13 @@ def check_weights(scheduler: object, served: Request) -> None:
 
 
 def check_precoder(precoder: object, v: Complex, estimate: Estimate, context: Context) -> None:
-    wanted = context.cell.subbands, len(context.pilots), context.ues
+    wanted = context.cell.subbands, len(context.pilots), len(estimate.principal)
     if v.shape in (wanted, (1, *wanted[1:])):
         return
     message = (
         f"{type(precoder).__name__} gave shape {v.shape}, not (subband, antenna, ue) = {wanted}"
     )
-    if estimate.basis is not None and v.shape[1:] == (estimate.basis.shape[1], context.ues):
+    if estimate.basis is not None and v.shape[1:] == (estimate.basis.shape[1], wanted[2]):
         message += (
             f". The estimate holds {v.shape[1]} coordinates in its basis: start from "
             "estimate.on_antennas(), or return estimate.basis @ V"

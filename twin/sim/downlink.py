@@ -9,7 +9,7 @@ from twin.arrays import Mask, Real
 from twin.errors import PartError
 from twin.exchange import Decision
 from twin.nr.report import Message
-from twin.phy.reception import deliver
+from twin.phy.reception import Beams
 from twin.sim.air import Air
 from twin.sim.clock import Clock, Phase, Process
 from twin.sim.delay_line import DelayLine
@@ -26,9 +26,9 @@ class Outcome:
 
     slot: int
     rates: Real
-    """log2(1 + SINR) in bit/s/Hz on the true channel, as the mean over subbands."""
+    """log2(1 + SINR) in bit/s/Hz, as the mean over subbands of its layers' sum."""
     sinr: Real
-    """(ue, subband), linear."""
+    """(ue, subband), linear. Above rank 1 it has the rows of the decision's estimate."""
     power: Real
     """Each UE's share of the transmit power."""
     present: Mask
@@ -71,16 +71,18 @@ class Downlink:
             listener(outcome)
 
     def _receive(self, slot: int, decision: Decision) -> Outcome:
-        air, terminals = self._air, self._terminals
-        sinr, shares, used = deliver(air.channel, decision.precoder, air.noise_power)
-        if not used <= _POWER_LIMIT or shares @ ~decision.served.active:
+        air, terminals, beams = self._air, self._terminals, Beams(decision.precoder)
+        if not beams.most_power <= _POWER_LIMIT or beams.shares @ ~decision.served.active:
             raise PartError(
-                f"the precoder of slot {slot} has power {used:.6g}; it must be finite, at most 1, "
-                "and zero for the UEs that are not scheduled"
+                f"the precoder of slot {slot} has power {beams.most_power:.6g}; it must be finite, "
+                "at most 1, and zero for the UEs that are not scheduled"
             )
-        rates = np.log1p(sinr).sum(axis=1) / (np.log(2) * sinr.shape[1])
+        sinr = beams.sinrs(air.channel, decision.estimate.owners, air.covariance)
+        rates = decision.by_ue(np.log1p(sinr).sum(axis=1) / (np.log(2) * sinr.shape[1]))
+        reports = [message for message, _ in terminals.sent]
+        power = decision.by_ue(beams.shares)
         return Outcome(
-            slot, rates, sinr, shares, air.present, decision, terminals.sent, terminals.pilot_ports
+            slot, rates, sinr, power, air.present, decision, reports, terminals.pilot_ports
         )
 
     def _acknowledge(self, slot: int, rates: Real) -> None:

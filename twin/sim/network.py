@@ -59,7 +59,7 @@ class Network:
         self.parts = policy.parts() | {key: schemes.decoder(own[key]).own for key in own}
         """The parts at work, by their keys; of a feedback scheme, the base station's end."""
 
-        air = Air(clock, scenario, streams, policy.belief)
+        air = Air(clock, scenario, streams)
         terminals = Terminals(clock, context, air, policy.estimator, schemes.encoder, console)
         station = BaseStation(
             clock, context, policy, schemes.decoder, terminals.hear_of_loss, console
@@ -72,9 +72,11 @@ class Network:
         everyone = np.ones(context.ues, bool)
 
         clock.process(air.advance())
+        if policy.belief.is_oracle:
+            clock.process(air.reveal_to(policy.belief))
         if log:
             listed = [*self.parts.values(), air.playback.model]
-            self._recorder = Recorder(clock, scenario, air, log, listed)
+            self._recorder = Recorder(clock, scenario, air, terminals, log, listed)
             clock.process(self._recorder.script())
         clock.process(terminals.report(station.plan_for, reports))
         self._start_training({key: schemes.encoder(own[key]).own for key in own})
@@ -145,7 +147,8 @@ def _rehearse(
     simulator = Scenario.model_construct(**dict(world), feedback=scenario.feedback)
     kept = {"plan": policy.plan, "estimator": policy.estimator}
     cell = policy.own_cell(scenario.cell).model_dump(include={"pilots", "tilt_deg"})
-    listener = Policy.parse(cell).model_copy(update=kept | {"belief": belief})
+    rank = policy.rank_limit(world.ues.antennas, scenario.feedback)
+    listener = Policy.parse(cell).model_copy(update=kept | {"belief": belief, "max_rank": rank})
     network = Network(simulator, listener, streams, model_folders)
     for _ in range(world.slots):
         network.step()

@@ -22,6 +22,7 @@ def start_parts(
         scenario.feedback,
         streams,
         policy.own_cell(scenario.cell),
+        max_rank=policy.rank_limit(scenario.ues.antennas, scenario.feedback),
         coded=scenario.link is not None,
         has_neighbours=scenario.neighbours is not None,
         wants_samples=policy.precoder.uses_samples,
@@ -30,5 +31,8 @@ def start_parts(
     )
     policy = policy.model_copy(deep=True)
     for key, part in policy.all_parts().items():
-        part.start(replace(context, streams=partial(streams, "policy", key)))
+        rows = context.ues
+        if part is policy.estimator and not policy.estimator.sees_antennas:
+            rows *= context.ue_antennas
+        part.start(replace(context, ues=rows, streams=partial(streams, "policy", key)))
     return policy, context

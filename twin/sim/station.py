@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator
 import numpy as np
 import simpy
 
+from twin import precoding
 from twin.arrays import Complex, Mask, Real
 from twin.exchange import Context, Decision, Estimate, Plan, Request
 from twin.feedback.ends import Decoder
@@ -105,23 +106,36 @@ class BaseStation:
     def _decide(self, slot: int, waiting: Mask) -> Generator[simpy.Event, None, Decision]:
         policy, context, ask = self._policy, self._context, self._console.ask
         heard = self._missed < context.feedback.missed_reports
-        request = Request(slot, heard & waiting, self._noise_power, self._weights, 0, context.coded)
+        limits = context.coded, context.cell.max_layers
+        request = Request(slot, heard & waiting, self._noise_power, self._weights, 0, *limits)
 
         estimate = yield from ask("belief", policy.belief.estimate, request)
         contracts.check_estimate(policy.belief, estimate, slot, context)
         if estimate.basis is not None and estimate.basis.shape[1] == len(estimate.basis):
             estimate = estimate.on_antennas()  # or no shape would tell its coordinates from those
-        eligible = request.only(estimate.known)
+        by_row = request if estimate.ues is None else request.for_rows(estimate.ues)
+        eligible = by_row.only(estimate.known)
         eligible.leakage = self._leakage.leakage(estimate)
 
         chosen = yield from ask("scheduler", self._own_selection, estimate, eligible)
-        served = eligible.only(chosen.active, chosen.weights)
-        contracts.check_weights(policy.scheduler, served)
+        served = self._served(estimate, eligible, chosen)
 
         precoder = yield from ask("precoder", self._own_precoder, estimate, served)
         precoder = np.asarray(precoder, np.complex64, order="C")
         contracts.check_precoder(policy.precoder, precoder, estimate, context)
-        return Decision(estimate, waiting, eligible.active, served, precoder)
+        return Decision(estimate, waiting, eligible.active[: context.ues], served, precoder)
+
+    def _served(self, estimate: Estimate, eligible: Request, chosen: Request) -> Request:
+        """What the scheduler chose of the eligible UEs or layers, within the DM-RS ports."""
+        if len(chosen.active) < len(eligible.active):
+            chosen = chosen.for_rows(estimate.owners)
+        served = eligible.only(chosen.active, chosen.weights)
+        contracts.check_weights(self._policy.scheduler, served)
+        if chosen.promised_rate is not None:
+            served.promised_rate, served.leakage = chosen.promised_rate, chosen.leakage
+        if 0 < served.max_layers < np.count_nonzero(served.active):
+            return precoding.best_of(estimate, served)
+        return served
 
     def _own_selection(self, estimate: Estimate, request: Request) -> Request:
         return (
@@ -133,7 +147,7 @@ class BaseStation:
     def _own_precoder(self, estimate: Estimate, request: Request) -> Complex:
         if np.count_nonzero(request.active):
             return self._policy.precoder.precode(estimate, request)
-        return np.zeros((1, len(self._context.pilots), self._context.ues), np.complex64)
+        return np.zeros((1, len(self._context.pilots), len(request.active)), np.complex64)
 
     def _own_plan(self, slot: int, latest: Decision) -> Plan | None:
         return self._policy.plan.plan(slot, latest) if slot < self._context.slots else None

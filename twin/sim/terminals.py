@@ -1,14 +1,15 @@
 """The UEs' process, which serves all of them at once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 
 import numpy as np
+import simpy
 
 from twin.arrays import Complex, all_finite
 from twin.errors import PartError
 from twin.exchange import Context, Measurement, Plan
 from twin.feedback.ends import Encoder
-from twin.feedback.measurement import Window, received
+from twin.feedback.measurement import Window, on_ports
 from twin.nr import levels
 from twin.nr.codebook import Codebook
 from twin.nr.report import Message, Occasion
@@ -20,7 +21,8 @@ from twin.sim.delay_line import DelayLine
 
 
 class Terminals:
-    """`sent` holds this slot's messages, lost or not, and `pilot_ports` what they measured."""
+    """`sent` holds this slot's messages, lost or not, each with the layers that it stands for, and
+    `pilot_ports` what they measured."""
 
     def __init__(
         self,
@@ -38,23 +40,22 @@ class Terminals:
         self._meter = levels.LevelMeter(
             context.cell, context.ues, context.slot_s, context.feedback.level_period_slots
         )
-        self.sent: list[Message] = []
+        self.sent: list[tuple[Message, Complex]] = []
 
     def report(self, plan_for: Callable[[int], Plan], uplink: DelayLine[list[Message]]) -> Process:
-        air, ask = self._air, self._console.ask
+        air = self._air
         for slot in range(self._slots):
             yield self._clock.at(slot, Phase.MEASURE)
-            plan = plan_for(slot)
+            plan, self.sent = plan_for(slot), []
             sounded = self._always_sounded or any(
                 np.count_nonzero(asked) for _, asked in plan.reports
             )
             self.pilot_ports = sounded * plan.pilots.size // plan.pilots.shape[-2]
-            heard = received(air.channel, plan.pilots, air.noise)
-            noise_power = air.pilot_noise.power * air.noise_rise
-            measurement = Measurement(slot, plan.pilots, heard, air.present, noise_power)
-            estimate = yield from ask("estimator", self._estimator.estimate, measurement)
-            self.sent = self._messages(plan, measurement, self._checked(estimate, measurement))
-            arriving = self.sent
+            if sounded or self._console.wants("estimator"):
+                heard = on_ports(air.channel, plan.pilots) + air.noise
+                estimate = yield from self._estimate(slot, plan.pilots, heard)
+                self.sent = self._send(slot, plan, heard, estimate)
+            arriving = [message for message, _ in self.sent]
             if np.count_nonzero(air.lost):
                 arriving = [message.only(~air.lost[message.ues]) for message in arriving]
             uplink.send(slot, [message for message in arriving if len(message.ues)])
@@ -63,30 +64,55 @@ class Terminals:
         scheme, occasion = loss
         self._encoder_of(scheme).own.lost(occasion)
 
-    def _checked(self, estimate: Complex, measurement: Measurement) -> Complex:
+    def _estimate(
+        self, slot: int, pilots: Complex, heard: Complex
+    ) -> Generator[simpy.Event, None, Complex]:
+        """The estimator's answer to (ue, subband, rx, port) pilots, in that shape."""
+        air, estimator, antennas = self._air, self._estimator, heard.shape[2]
+        noise_power = air.pilot_noise.power * air.noise_rise
+        measurement = Measurement(slot, pilots, heard, air.present, noise_power)
+        if antennas == 1:
+            measurement.received = heard[:, :, 0]
+        elif not estimator.sees_antennas:
+            measurement = _by_antenna(measurement)
+        estimate = yield from self._console.ask("estimator", estimator.estimate, measurement)
         estimate, wanted = np.asarray(estimate, np.complex64), measurement.received.shape
         if estimate.shape != wanted or not all_finite(estimate):
             raise PartError(
-                f"{type(self._estimator).__name__}.estimate must give finite values of shape "
-                f"(ue, subband, port) = {wanted}; in slot {measurement.slot} it gave "
-                f"{estimate.shape}"
+                f"{type(estimator).__name__}.estimate must give finite values of shape "
+                f"(ue, subband, port) = {wanted}; in slot {slot} it gave {estimate.shape}"
             )
-        return estimate
+        if estimate.ndim == 4:
+            return estimate
+        return estimate.reshape(len(heard), antennas, *wanted[1:]).swapaxes(1, 2)
 
-    def _messages(self, plan: Plan, measurement: Measurement, estimate: Complex) -> list[Message]:
-        air, slot, messages = self._air, measurement.slot, []
+    def _send(
+        self, slot: int, plan: Plan, heard: Complex, estimate: Complex
+    ) -> list[tuple[Message, Complex]]:
+        air, sent = self._air, []
         snapshots = self._window.slide(estimate[None], plan.pilots, air.noise_power)[:, 0]
         for scheme, asked in plan.reports:
             (ues,) = (asked & air.present).nonzero()
-            if not len(ues):
-                continue
-            occasion = Occasion.of(ues, slot, slot + self._estimator.lead_slots(), plan.pilots)
-            own = snapshots if len(ues) == len(asked) else snapshots[:, ues]
-            message, _ = self._encoder_of(scheme).send(own, occasion)
+            if len(ues):
+                occasion = Occasion.of(ues, slot, slot + self._estimator.lead_slots(), plan.pilots)
+                own = snapshots if len(ues) == len(asked) else snapshots[:, ues]
+                sent += self._encoder_of(scheme).send(own, occasion)
+        for message, _ in sent:
             message.levels = self._meter.measure(
-                slot, ues, message.saturated, measurement.received, air.noise_rise
+                slot, message.ues, message.saturated, heard, air.noise_rise
             )
             if message.levels is not None:
                 message.cqi_bits += levels.BITS * (message.levels != levels.NOT_SENT).sum(axis=1)
-            messages.append(message)
-        return messages
+        return sent
+
+
+def _by_antenna(measurement: Measurement) -> Measurement:
+    """The same, with each antenna of a UE as a UE of its own."""
+    (_, subbands, antennas, ports), pilots = measurement.received.shape, measurement.pilots
+    return Measurement(
+        measurement.slot,
+        pilots if pilots.ndim == 2 else pilots.repeat(antennas, axis=0),
+        measurement.received.swapaxes(1, 2).reshape(-1, subbands, ports),
+        measurement.present.repeat(antennas),
+        measurement.noise_power.repeat(antennas),
+    )

@@ -15,23 +15,23 @@ from twin.errors import PartError
 from twin.exchange import Decision
 from twin.mac.settings import Link, Traffic
 from twin.mac.traffic import Packet, Queue, Segments
-from twin.nr.mcs import EFFICIENCY, MODULATION_BITS
+from twin.nr.mcs import CRC_BITS, EFFICIENCY, MODULATION_BITS, block_sizes
 from twin.parts import Adapter
-from twin.phy.blocks import block_error_rate, effective_sinr
+from twin.phy.blocks import block_error_rate, effective_sinr, information
 from twin.scenario.schema import Scenario
 from twin.sim.air import Air
 from twin.sim.clock import Clock, Phase, Process
 from twin.sim.console import Console
 from twin.streams import Streams
 
-_CRC_BITS = 24
-_LAYERS_ON_A_DMRS_SYMBOL = 4
+_LAYERS_ON_A_DMRS_SYMBOL = {0: 4, 4: 4, 8: 4, 6: 6, 12: 6, 16: 8, 24: 12}  # by `cell.max_layers`
 
 
 @dataclass(eq=False)
 class _Block:
     ue: int
     mcs: int
+    layers: int
     bits: int
     segments: Segments
     """The bytes that it has yet to deliver."""
@@ -55,7 +55,7 @@ class EndedPacket:
 
 
 class Transport:
-    """A scheduled UE is sent one block over the whole band: one that failed, or else a new one.
+    """A scheduled UE is sent one block over the band and its layers: one that failed, or a new one.
 
     The base station's side sees the channel only through the ACKs that `acknowledge` is handed.
     """
@@ -75,7 +75,8 @@ class Transport:
         self._open: list[set[_Block]] = [set() for _ in ues]
         self._in_flight: deque[list[_Block]] = deque()
         self._shares, self._prbs = cell.subband_shares(), cell.prbs
-        self._nr_slots = scenario.slot_ms * (cell.subcarrier_khz or 15) / 15
+        self._nr_slots = round(scenario.slot_ms * (cell.subcarrier_khz or 15) / 15)
+        self._layers_on_a_symbol = _LAYERS_ON_A_DMRS_SYMBOL[cell.max_layers]
         self._totals, self._slot = np.zeros((3, len(ues))), 0
 
     def arrivals(self, clock: Clock, air: Air) -> Process:
@@ -99,7 +100,7 @@ class Transport:
     def send(
         self, decision: Decision, sinr: Real, pilot_ports: int
     ) -> Generator[simpy.Event, None, Mapping[str, Real]]:
-        """Send this slot's blocks at their true (ue, subband) SINRs; return the log's columns."""
+        """Send this slot's blocks at their true (row, subband) SINRs; return the log's columns."""
         choices = np.asarray(
             (yield from self._console.ask("adaptation", self._adapter.choose, decision))
         )
@@ -111,38 +112,38 @@ class Transport:
             raise PartError(
                 f"{type(self._adapter).__name__} must give each UE an MCS from -1 to 27"
             )
-        ues = np.flatnonzero(decision.served.active & (choices >= 0)).tolist()
-        draws = [rng.random() for rng in self._rngs]
-        elements = self._data_elements(len(ues), pilot_ports)
+        ues = np.flatnonzero(decision.scheduled & (choices >= 0)).tolist()
+        draws, ranks = [rng.random() for rng in self._rngs], np.maximum(decision.ranks, 1)
+        elements = self._data_elements(int(ranks[ues].sum()), pilot_ports)
         mcs, transmission, error = np.full((3, len(draws)), np.nan)
         blocks = [
-            block for ue in ues if (block := self._next_block(ue, int(choices[ue]), elements))
+            block
+            for ue in ues
+            if (block := self._next_block(ue, int(choices[ue]), int(ranks[ue]), elements))
         ]
         for block in blocks:
-            block.transmissions += 1
-            block.combined_sinr = block.combined_sinr + sinr[block.ue]
-            flat = effective_sinr(
-                np.asarray(block.combined_sinr), self._shares, MODULATION_BITS[block.mcs]
-            )
-            block.decoded = draws[block.ue] >= block_error_rate(
-                block.mcs, 10 * np.log10(flat + 1e-30), block.bits
-            )
-            if block.decoded:
-                self._queues[block.ue].deliver(block.segments)
-                block.segments = []
-            mcs[block.ue], transmission[block.ue], error[block.ue] = (
-                block.mcs,
-                block.transmissions,
-                not block.decoded,
-            )
+            ue, layers = block.ue, decision.estimate.owners == block.ue
+            self._receive(block, sinr[layers & decision.powered], draws[ue])
+            mcs[ue], transmission[ue], error[ue] = block.mcs, block.transmissions, not block.decoded
         self._in_flight.append(blocks)
         return {"mcs": mcs, "transmission": transmission, "block_error": error, **self._bytes()}
+
+    def _receive(self, block: _Block, sinr: Real, draw: float) -> None:
+        """Its (layer, subband) SINRs count as equal ones on as many layers as it first had."""
+        modulation = MODULATION_BITS[block.mcs]
+        block.transmissions += 1
+        block.combined_sinr += 2 ** (information(sinr, modulation).sum(axis=0) / block.layers) - 1
+        flat = effective_sinr(np.asarray(block.combined_sinr), self._shares, modulation)
+        block.decoded = draw >= block_error_rate(block.mcs, 10 * np.log10(flat + 1e-30), block.bits)
+        if block.decoded:
+            self._queues[block.ue].deliver(block.segments)
+            block.segments = []
 
     def acknowledge(self, slot: int) -> Real:
         """Take in the oldest slot's ACKs, and return the bit/s/Hz that each UE's stands for."""
         blocks, rates = self._in_flight.popleft(), np.zeros(len(self._queues))
         for block in blocks:
-            rates[block.ue] = EFFICIENCY[block.mcs] * block.decoded
+            rates[block.ue] = EFFICIENCY[block.mcs] * block.layers * block.decoded
             if block.decoded or block.transmissions == self._link.transmissions:
                 self._open[block.ue].remove(block)
                 self._queues[block.ue].put_back(block.segments)
@@ -155,21 +156,20 @@ class Transport:
         return rates
 
     def _data_elements(self, layers: int, pilot_ports: int) -> float:
-        """Resource elements left after control, DM-RS and one element for each pilot port."""
-        symbols = 14 - self._link.control_symbols - min(-(-layers // _LAYERS_ON_A_DMRS_SYMBOL), 4)
-        return self._prbs * max(12 * symbols * self._nr_slots - pilot_ports, 0)
+        """What control, DM-RS and the pilots leave of a resource block in one of NR's slots."""
+        symbols = 14 - self._link.control_symbols - min(-(-layers // self._layers_on_a_symbol), 4)
+        return max(12 * symbols - pilot_ports / self._nr_slots, 0)
 
-    def _next_block(self, ue: int, mcs: int, elements: float) -> _Block | None:
+    def _next_block(self, ue: int, mcs: int, layers: int, elements: float) -> _Block | None:
         if self._to_resend[ue]:
             return self._to_resend[ue].popleft()
-        room = int(EFFICIENCY[mcs] * elements - _CRC_BITS) // 8
-        if room < 1:
+        sizes = self._nr_slots * block_sizes(self._prbs, elements, layers)
+        if not sizes[mcs]:
             return None
-        segments = self._queues[ue].take(room)
-        used = sum(size for _, size in segments)
+        segments = self._queues[ue].take(int(sizes[mcs]) // 8)
         # A block that is not full is sent at the lowest MCS that still holds it.
-        mcs = min(mcs, int(EFFICIENCY.searchsorted((8 * used + _CRC_BITS) / elements)))
-        block = _Block(ue, mcs, int(EFFICIENCY[mcs] * elements), segments)
+        mcs = int(np.argmax(sizes >= 8 * sum(size for _, size in segments)))
+        block = _Block(ue, mcs, layers, int(sizes[mcs]) + CRC_BITS, segments)
         self._open[ue].add(block)
         return block
 

@@ -1,5 +1,6 @@
 """The base station: its antenna panel, carrier and link budget."""
 
+import math
 from typing import Annotated, Literal
 
 import numpy as np
@@ -41,6 +42,11 @@ class Panel(Settings):
     downtilt_deg: float = Field(0, ge=-90, le=90)
     """Mechanical tilt of the whole panel below the horizon."""
 
+    stacked: int = Field(1, ge=1, le=32)
+    """Elements that each antenna drives, one above the other and spread over `row_spacing`."""
+    stack_tilt_deg: float = Field(12, ge=-90, le=90)
+    """The fixed electrical tilt of such a stack, below the panel's boresight."""
+
     @model_validator(mode="after")
     def _check_size(self) -> "Panel":
         if self.antennas > MOST_ANTENNAS:
@@ -59,6 +65,14 @@ class Panel(Settings):
         z = (np.arange(self.rows) - (self.rows - 1) / 2) * self.row_spacing
         return np.stack([np.repeat(y, self.rows), np.tile(z, self.columns)])
 
+    def stack_amplitude(self, up: Real) -> Real | float:
+        """The array factor of an antenna's stack, towards directions with these z components."""
+        if self.stacked == 1:
+            return 1.0
+        heights = (np.arange(self.stacked) - (self.stacked - 1) / 2) / self.stacked
+        phase = 2 * np.pi * self.row_spacing * (up + math.sin(math.radians(self.stack_tilt_deg)))
+        return sum(np.cos(height * phase) for height in heights.tolist()) / self.stacked**0.5
+
 
 class Cell(Panel):
     """The base station."""
@@ -75,6 +89,8 @@ class Cell(Panel):
     """Q: each port drives a block of one polarisation, a DFT beam or a random direction."""
     tilt_deg: float | None = Field(None, ge=-90, le=90)
     """Electrical tilt of the pilots. Left out, it aims at the cell (0 for a trace)."""
+    max_layers: Literal[0, 4, 6, 8, 12, 16, 24] = 12
+    """Orthogonal DM-RS ports, which bound the layers in a slot; 0 for no limit."""
     snr_db: float | None = Field(None, ge=-50, le=80)
     """Noise is 10^(-snr/10) and each UE's mean power per antenna is 1. Left out: a link budget."""
     tx_power_dbm: float = Field(46, ge=-30, le=80)

@@ -21,7 +21,7 @@ class Block:
 
     slots: Index
     channel: Complex
-    """(slot, ue, subband, antenna), for y = h^H v. It is zero where a UE is absent."""
+    """(slot, ue, subband, [rx,] antenna), for y = h^H v. It is zero where a UE is absent."""
     present: Mask
     """(slot, ue)."""
 
@@ -143,7 +143,9 @@ class PhaseDrift(AntennaEvent):
         if self.antennas:
             rates *= np.isin(np.arange(len(rates)), self.antennas)
         turn = np.exp(1j * np.outer(np.clip(since_s, 0, self.duration_s), rates))
-        block.channel *= turn.astype(np.complex64)[:, None, None]
+        block.channel *= np.expand_dims(
+            turn.astype(np.complex64), [*range(1, block.channel.ndim - 1)]
+        )
 
 
 EVENTS = OneOf(

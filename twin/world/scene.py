@@ -13,7 +13,7 @@ from twin.world.ues import Ues
 
 MOST_SLOTS = 100_000_000
 USUAL_SLOT_MS = 5.0
-_LARGEST_SLOT = 2**22  # UEs x subbands x antennas
+_LARGEST_SLOT = 2**22  # values in `shape`
 _BLOCK = 2**19
 
 E = TypeVar("E", bound=Event)
@@ -35,9 +35,10 @@ class Scene(Settings):
         return self.slot_ms / 1000
 
     @property
-    def shape(self) -> tuple[int, int, int]:
-        """The (ue, subband, antenna) shape of one slot's channel."""
-        return self.ues.count, self.cell.subbands, self.cell.antennas
+    def shape(self) -> tuple[int, ...]:
+        """That of one slot's channel: (ue, subband, antenna), with any rx axis third."""
+        rx = (self.ues.antennas,) * (self.ues.antennas > 1)
+        return self.ues.count, self.cell.subbands, *rx, self.cell.antennas
 
     @property
     def block_slots(self) -> int:
@@ -59,10 +60,11 @@ class Scene(Settings):
 
     def check_sizes(self) -> None:
         """Once all keys are filled in: refuse a slot too large, and events out of its range."""
-        ues, _, antennas = self.shape
+        ues, *_, antennas = self.shape
         if (values := np.prod(self.shape)) > _LARGEST_SLOT:
             raise InputError(
-                f"ues.count: UEs x subbands x antennas is {values}; the limit is {_LARGEST_SLOT}"
+                f"ues.count: UEs x subbands x antennas at both ends is {values}; the limit "
+                f"is {_LARGEST_SLOT}"
             )
         self.check_events_end_by(self.slots)
         for number, event in enumerate(self.events):

@@ -1,5 +1,6 @@
 """The UEs of a scenario: how many there are, where they are and how they move."""
 
+from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -9,6 +10,25 @@ from twin.settings import KeyProblem, Settings
 MOST_UES = 1000
 USUAL_HIGH_LOSS_FRACTION = 0.5
 Pair = Annotated[list[float], Field(min_length=2, max_length=2)]
+
+
+@dataclass(frozen=True)
+class Handset:
+    """A UE's isotropic antennas, with index `pol * columns + column`."""
+
+    antennas: int = 1
+    bearing_deg: float = 0.0
+    downtilt_deg: float = 0.0
+    slant_deg: float = 0.0
+
+    @property
+    def columns(self) -> int:
+        return max(self.antennas // 2, 1)
+
+    @property
+    def is_vertical(self) -> bool:
+        """Whether it receives nothing but the vertical polarisation."""
+        return self.antennas == 1 and not (self.slant_deg or self.downtilt_deg)
 
 
 class Group(Settings):
@@ -38,6 +58,16 @@ class Group(Settings):
     """Probability that a UE is indoors, on a random floor, for the whole run."""
     high_loss_fraction: float | None = Field(None, ge=0, le=1)
     """Share of high-loss buildings (none in RMa). Left out: 0.5, or 20 dB walls below 6 GHz."""
+    in_car: bool = False
+    """Whether the UEs that are outdoors sit in cars, whose loss is 9 dB with a spread of 5 dB."""
+    height_m: float | None = Field(None, ge=1, le=22.5)
+    """The antennas' height. Left out: 1.5, and 3 more for each floor."""
+    bearing_deg: float | None = None
+    """Where a UE's panel faces, from +x towards +y. Left out: uniform."""
+    downtilt_deg: float = Field(0, ge=-90, le=90)
+    """Tilt of that panel below the horizon."""
+    slant_deg: float = Field(0, ge=-90, le=90)
+    """The first antenna's polarisation, from the vertical. The other one is 90 degrees on."""
 
     @model_validator(mode="after")
     def _check_geometry(self) -> Self:
@@ -61,12 +91,14 @@ class Group(Settings):
 class Ues(Group):
     """The UEs."""
 
+    antennas: Literal[1, 2, 4] = 1
+    """One antenna, a cross-polarised pair, or two pairs half a wavelength apart."""
     groups: list[Group] = Field([], max_length=MOST_UES)
     """[[ues.groups]] tables, numbered in order. A key left out of one comes from [ues]."""
 
     def each_group(self) -> list[Group]:
         """The groups, with the keys that they leave out filled in."""
-        shared = self.model_dump(exclude_unset=True, exclude={"groups"})
+        shared = self.model_dump(exclude_unset=True, exclude={"groups", "antennas"})
         if not self.groups:
             return [Group.model_validate(shared)]
         shared.pop("count", None)

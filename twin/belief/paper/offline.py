@@ -20,6 +20,7 @@ from twin.learning.simulated import Simulated
 from twin.learning.store import Saved
 from twin.nr.report import Feedback
 from twin.parts import FeedbackScheme
+from twin.phy.modes import eigenmodes
 from twin.streams import complex_normal, stream
 
 
@@ -63,7 +64,7 @@ class PaperOffline(PaperCvae, Simulated):
 
     def estimate(self, request: Request) -> Estimate:
         latest = self._latest
-        which = np.where(latest.known & request.active, 0, -1)
+        which = np.where((latest.layers.ranks > 0) & request.active, 0, -1)
         drawn = self._draw(self._decoders, which, latest.vectors @ self._lift)
         return latest.estimate(request, drawn, model_version=1)
 
@@ -92,7 +93,8 @@ class PaperOffline(PaperCvae, Simulated):
         )
 
     def _examples(self) -> Examples:
-        context = replace(self._context, cell=World.parse(self.simulator).fitted().cell)
+        cell = World.parse(self.simulator).fitted().cell
+        context = replace(self._context, cell=cell, max_rank=1)
         schemes: dict[str, FeedbackScheme] = {"type1": Type1().started(context)}
         if self.labels == "type2":
             schemes["type2"] = Type2().started(context)
@@ -100,6 +102,8 @@ class PaperOffline(PaperCvae, Simulated):
         for world, streams, share in self.each_drop():
             for table in reported_channels(world, context, schemes, streams):
                 count = len(table["ue"])
+                if table["channel"].ndim == 4:
+                    table["channel"] = eigenmodes(table["channel"])[:, :, 0]
                 rows = np.sort(rng.permutation(count)[: int(np.ceil(share * count))])
                 subbands = rng.integers(world.cell.subbands, size=len(rows))
                 names = {"label": self.labels, "coarse": "type1", "snr": "type1_snr"}

@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from twin import learning
+from twin.arrays import power
 from twin.belief.codebook import NoisyCodeword
 from twin.belief.paper.shared import PaperCvae
 from twin.channel.world import World
@@ -82,8 +83,10 @@ class PaperOnline(PaperCvae, NoisyCodeword):
             if not self._is_label(report):
                 continue
             for ue, labels in zip(report.ues, report.vectors, strict=True):
-                if latest.known[ue]:
-                    coarse = np.broadcast_to(latest.vectors[ue], labels.shape).copy()
+                if rank := latest.layers.ranks[ue]:
+                    words = latest.words[ue, :, :rank]
+                    nearest = power(np.vecdot(words, labels[:, None])).sum(axis=0).argmax()
+                    coarse = np.broadcast_to(words[:, nearest], labels.shape).copy()
                     snr = np.broadcast_to(latest.snr[ue], len(labels)).tolist()
                     self._buffers[ue].extend(zip(labels.copy(), coarse, snr, strict=True))
                     self._has_news[ue] = True
@@ -94,9 +97,10 @@ class PaperOnline(PaperCvae, NoisyCodeword):
             return super().estimate(request)
         which = np.where(trained & request.active, np.arange(len(trained)), -1)
         drawn = self._draw(self._decoders, which, latest.vectors)
+        versions = self._versions.copy()[latest.layers.of_rows]
         if not trained.all():
-            drawn[:, ~trained] = self._noisy_codewords()[:, ~trained]
-        return latest.estimate(request, drawn, self._versions.copy())
+            drawn[:, versions == 0] = self._noisy_codewords()[:, versions == 0]
+        return latest.estimate(request, drawn, versions)
 
     def next_job(self, slot: int) -> Job | None:
         if slot < self._due_slot:

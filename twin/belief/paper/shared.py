@@ -65,9 +65,10 @@ class PaperCvae(WithSavedModel, Sampling, Recipe):
         return report.error < self._type1.error()
 
     def _draw(self, decoders: "Decoders", which: Index, coarse: Complex) -> Complex:
-        """(sample, ue, subband, size) from each UE's decoder, which all its subbands share."""
-        ues, subbands, size = coarse.shape
-        rows = np.repeat(which, subbands), coarse.reshape(-1, size), self._latest.snr.ravel()
+        """(sample, row, subband, size) from each UE's one decoder."""
+        (ues, subbands, size), layers = coarse.shape, self._latest.layers
+        which, snr = which[layers.of_rows], self._latest.snr[layers.of_rows]
+        rows = np.repeat(which, subbands), coarse.reshape(-1, size), snr.ravel()
         return decoders.sample(*rows, self.samples, self._rng).reshape(-1, ues, subbands, size)
 
     def _architecture_for(self, size: int) -> Architecture:

@@ -1,7 +1,7 @@
 """A channel file as the world's channel."""
 
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, cast
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -71,6 +71,13 @@ class Trace(ChannelModel, TraceFile):
             world.ues.count = sum(group.count for group in world.ues.groups) or reader.ues
         if "subbands" not in cell.model_fields_set:
             cell.subbands = reader.subbands
+        if "antennas" not in world.ues.model_fields_set:
+            world.ues.antennas = cast(Any, reader.receivers)
+        if world.ues.antennas != reader.receivers:
+            raise InputError(
+                f"ues.antennas: is {world.ues.antennas}; {self.path} has {reader.receivers}. "
+                "channel.select.rx takes a single one"
+            )
         if world.slots > available:
             raise InputError(
                 f"slots: the run needs {world.slots} slots from channel.first_slot = "
@@ -86,7 +93,10 @@ class Trace(ChannelModel, TraceFile):
                 f"cell.subbands: is {cell.subbands}; {self.path} has {reader.subbands}, and the "
                 f"limit is {_MOST_SUBBANDS}. channel.select.subband takes a single one"
             )
-        if reader.slots * reader.ues * reader.subbands * cell.antennas > _MOST_VALUES:
+        if (
+            reader.slots * reader.ues * reader.subbands * reader.receivers * cell.antennas
+            > _MOST_VALUES
+        ):
             raise InputError(
                 f"channel.path: {self.path} is past the limit of {_MOST_VALUES} values"
             )
@@ -127,7 +137,7 @@ class Trace(ChannelModel, TraceFile):
 
     def _check_array(self, reader: TraceReader, measured: Real, sidecar: Sidecar) -> None:
         same = [reader.slots, reader.ues] == sidecar.shape[:2]
-        if same and sidecar.power and "subband" not in self.select:
+        if same and sidecar.power and not self.select:
             same = np.allclose(measured, sidecar.power, rtol=1e-3, atol=0)
         if not same:
             raise InputError(
@@ -158,7 +168,7 @@ class Trace(ChannelModel, TraceFile):
             total = np.zeros(reader.ues)
             for first, values in reader.slabs():
                 parts = values.real, values.imag
-                powers = sum(np.einsum("suta,suta->su", x, x, dtype=float) for x in parts)
+                powers = sum(np.einsum("sutra,sutra->su", x, x, dtype=float) for x in parts)
                 if len(bad := np.argwhere(~np.isfinite(powers))):
                     raise InputError(
                         f"channel.path: {self.path} holds NaN or infinity, first at slot "
@@ -169,17 +179,20 @@ class Trace(ChannelModel, TraceFile):
         return _MEAN_POWERS[key]
 
     def start(self, world: Scene, streams: Streams) -> None:
-        self._reader, self._ues = self._reader_for(world), world.ues.count
+        self._reader, self._ues, self._shape = self._reader_for(world), world.ues.count, world.shape
         normalised = world.cell.snr_db is not None and self.mean_power
-        self._scale = np.array(normalised or [1.0] * self._ues)[: self._ues, None, None] ** -0.5
+        self._scale = np.array(normalised or [1.0] * self._ues)[: self._ues] ** -0.5
 
     def respond(self, slots: Index) -> Complex:
         first = self.first_slot + int(slots[0])
-        return self._reader.read(first, first + len(slots))[:, : self._ues] * self._scale
+        values = self._reader.read(first, first + len(slots))[:, : self._ues]
+        return (values * self._scale[:, None, None, None]).reshape(len(slots), *self._shape)
 
     def present(self, channel: Complex) -> Mask | None:
         """An export holds zeros where a UE is absent."""
-        return np.asarray(channel.any(axis=(2, 3))) if self.sidecar_path else None
+        return (
+            np.asarray(channel.any(axis=(*range(2, channel.ndim),))) if self.sidecar_path else None
+        )
 
 
 def _beside(path: str) -> Path | None:

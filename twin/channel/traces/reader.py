@@ -1,4 +1,4 @@
-"""Reading a stored array as h, with axes (slot, ue, subband, antenna)."""
+"""Reading a stored array as h, with axes (slot, ue, subband, rx, antenna)."""
 
 import math
 import re
@@ -13,7 +13,7 @@ from twin.channel.traces.settings import LAYOUTS, OWN_LAYOUT, TraceFile
 from twin.errors import InputError
 from twin.world.cell import Panel
 
-_KEPT = ("slot", "ue", "subband", "antenna")
+_KEPT = ("slot", "ue", "subband", "rx", "antenna")
 _REAL_NAMES = {"real": "imag", "re": "im", "r": "i"}
 _READ_AT_ONCE = 2**19
 _MOST_AT_ONCE = 2**25
@@ -36,6 +36,7 @@ class TraceReader:
         self._check_sizes()
         self.slots, self.ues = self._sizes.get("slot", 1), self._sizes.get("ue", 1)
         self.subbands = 1 if "subband" in settings.select else self._sizes.get("subband", 1)
+        self.receivers = 1 if "rx" in settings.select else self._sizes.get("rx", 1)
         self._slab_slots, self._slab = self._choose_slab(), _NO_SLAB
 
     def read(self, first: int, last: int) -> Complex:
@@ -61,7 +62,7 @@ class TraceReader:
 
     def _read(self, first: int, last: int) -> Complex:
         settings, panel = self._settings, self._panel
-        picks: dict[str, slice | int] = {"rx": 0, "bs": 0, "batch": 0, "slot": slice(first, last)}
+        picks: dict[str, slice | int] = {"bs": 0, "batch": 0, "slot": slice(first, last)}
         picks |= {str(axis): index for axis, index in settings.select.items()}
         selection = tuple(picks.get(axis, slice(None)) for axis in self._axes)
         axes = [a for a, pick in zip(self._axes, selection, strict=True) if isinstance(pick, slice)]
@@ -136,8 +137,8 @@ class TraceReader:
     def _name_axes(self, shape: tuple[int, ...]) -> list[str]:
         settings = self._settings
         axes: list[str] = list(settings.axes or self._layout.axes)
-        if not settings.axes and not settings.layout and len(shape) == 4:
-            axes = list(_KEPT)
+        if not settings.axes and not settings.layout and len(shape) in (4, 5):
+            axes = [axis for axis in _KEPT if axis != "rx" or len(shape) == 5]
         optional = 0 if settings.axes else self._layout.optional
         if self._real.from_matlab and (settings.axes or settings.layout):
             optional = len(axes)  # MATLAB drops trailing axes of length 1
@@ -173,8 +174,8 @@ class TraceReader:
                 f"{self._name} reads as ({reading_as}), past the limit of {_LARGEST_SLOT} values "
                 "in one slot",
             )
-        for axis in "rx", "bs", "batch":
-            if sizes.get(axis, 1) > 1 and axis not in settings.select:
+        for axis, kept in ("rx", (1, 2, 4)), ("bs", (1,)), ("batch", (1,)):
+            if sizes.get(axis, 1) not in kept and axis not in settings.select:
                 raise self._problem(
                     "channel.select",
                     f"{self._name} reads as ({reading_as}); choose one {axis} with "

@@ -49,9 +49,9 @@ class TraceFile(Settings):
     ) = None
     """Sets `axes`, `antenna_order` and `reverse` as that tool writes them."""
     axes: list[Axis] | None = None
-    """What each axis is. Left out: slot, ue, (subband,) antenna. Paths are summed."""
+    """What each axis is. Left out: slot, ue, (subband, (rx,)) antenna. Paths are summed."""
     select: dict[Literal["rx", "bs", "batch", "subband"], Annotated[int, Field(ge=0)]] = {}
-    """The index to take along an axis; rx, bs and batch need one if they are longer than 1."""
+    """The index to take along an axis. Several bs or batches need one; 2 or 4 rx are kept."""
     antenna_order: list[Direction] | None = None
     """The order within the antenna axis, slowest first. Left out: pol, column, row."""
     reverse: list[Direction] | None = None

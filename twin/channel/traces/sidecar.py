@@ -18,7 +18,7 @@ from twin.world.scene import Scene
 from twin.world.script import Script
 
 _PANEL = "columns", "rows", "polarisations", "column_spacing", "row_spacing", "element"
-_SITE = "downtilt_deg", "carrier_ghz", "height_m"
+_SITE = "downtilt_deg", "carrier_ghz", "height_m", "stacked", "stack_tilt_deg"
 _BLOCK_SLOTS = 256
 
 
@@ -36,9 +36,9 @@ class Sidecar(BaseModel, defer_build=True):
 
     @classmethod
     def of(cls, world: Scene, seed: int) -> "Sidecar":
-        axes = ["slot", "ue", "subband", "antenna"]
+        axes = ["slot", "ue", "subband", *["rx"] * (world.ues.antennas > 1), "antenna"]
         sizes = dict(zip(axes, (world.slots, *world.shape), strict=True))
-        if world.cell.subbands == 1:
+        if world.cell.subbands == world.ues.antennas == 1:
             del sizes["subband"]
         scenario = {"seed": seed} | world.document()
         return cls(twin=version("twin"), axes=[*sizes], shape=[*sizes.values()], scenario=scenario)
@@ -61,7 +61,7 @@ class Sidecar(BaseModel, defer_build=True):
         cell, ues = dict(self.scenario["cell"]), dict(self.scenario["ues"])
         if not whole_band:
             cell = {key: value for key, value in cell.items() if not key.startswith("subband")}
-        ues.pop("count", None)
+        ues = {key: value for key, value in ues.items() if key not in ("count", "antennas")}
         ues["groups"] = [dict(group) for group in ues.get("groups", [])]
         for group in [ues, *ues["groups"]]:
             if group.pop("track_path", None):  # it is not read again, and may be gone

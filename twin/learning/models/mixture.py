@@ -44,7 +44,7 @@ class Mixture(Model):
     def _log_posterior(
         self, history: History, inverses: Tensor, log_determinants: Tensor
     ) -> Tensor:
-        matrices = torch.cat([outer(history.reports), history.means], dim=1)
+        matrices = torch.cat([outer(history.layers).sum(dim=2), history.means], dim=1)
         counts = self.log_observations.exp() * (matrices[:, :, 0, 0].real > 0)
         scatter = (counts[..., None, None] * matrices).sum(dim=1)
         fits = _traces(scatter, inverses) + counts.sum(dim=1, keepdim=True) * log_determinants
