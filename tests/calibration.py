@@ -291,3 +291,46 @@ def full_load_sinr_db(model, drops):
         signal = boost[0] * neighbours.gains(slots[:1])[0, :, 0]
         sinrs.append(signal / (interference.mean(axis=0) + world.cell.noise_power))
     return 10 * np.log10(np.concatenate(sinrs))
+
+
+def mimo_channels(model, links):
+    """Our (link, 4, 32) channels and Sionna's. In UMa they are NLOS, at the same places."""
+    import sionna.phy
+    import torch
+    from sionna.phy.channel.tr38901 import CDL, PanelArray, UMa
+
+    sionna.phy.config.seed = 1
+    panel = PanelArray(4, 4, "dual", "cross", "38.901", 2.1e9)
+    handset = PanelArray(1, 2, "dual", "VH", "omni", 2.1e9)
+    ues, channel = {"count": 20, "antennas": 4}, {"model": model, "los": "nlos"}
+    ues |= {} if model == "uma" else {"bearing_deg": 180}
+    world = World.parse(
+        {"slots": 1, "cell": {"snr_db": 0}, "ues": ues, "channel": channel}
+    ).fitted()
+    drops = [Playback(world, partial(stream, seed)).model for seed in range(links // 20)]
+    ours = np.concatenate([drop.respond(np.arange(1))[0, :, 0].conj() for drop in drops])
+    if model == "uma":
+        xy = np.concatenate([drop.positions(np.arange(1))[0] for drop in drops])
+        places = torch.tensor(np.column_stack([xy, np.full(links, 1.5)]), dtype=torch.float32)
+        zero, theirs = (
+            torch.zeros(links, 1, 3),
+            UMa(2.1e9, "low", handset, panel, "downlink", spec_version="16.1"),
+        )
+        facing = torch.rand(links, 1, 3, generator=torch.Generator().manual_seed(1))
+        facing *= torch.tensor([2 * np.pi, 0, 0])
+        site, outdoors = zero + torch.tensor([0, 0, 25]), torch.zeros(links, 1, dtype=bool)
+        theirs.set_topology(places[:, None], site, facing, zero, zero, outdoors, False)
+        paths, _ = theirs(1, 1.0)
+    else:
+        paths, _ = CDL(model[-1].upper(), 300e-9, 2.1e9, handset, panel, "downlink")(links, 1, 1.0)
+    return ours, paths.sum(dim=-2).numpy().reshape(links, 4, 32)
+
+
+def mode_statistics(h):
+    """The mean shares of the four eigenmodes, and the mean size of the correlation between a UE's
+    two columns and between its two polarisations."""
+    gram = h.astype(complex) @ h.conj().mT
+    values, sizes = np.linalg.eigvalsh(gram)[:, ::-1], np.sqrt(np.einsum("lrr->lr", gram).real)
+    alike = (abs(gram) / sizes[:, None] / sizes[..., None]).mean(axis=0)
+    shares = (values / values.sum(axis=1, keepdims=True)).mean(axis=0)
+    return [*shares, (alike[0, 1] + alike[2, 3]) / 2, (alike[0, 2] + alike[1, 3]) / 2]

@@ -9,9 +9,10 @@ from tests.calibration import covariance_similarity
 from twin import InputError
 from twin.channel import Playback, Site, Terminal, World, generate
 from twin.channel.fields import GaussianFields
-from twin.nr import Type1, pilot_matrix
+from twin.nr import Type1
 from twin.streams import stream
 from twin.world.cell import Cell, Panel
+from twin.world.pilots import pilot_matrix
 
 SNR = {"snr_db": 10}
 MODELS = ["uma", "umi", "rma", *(f"cdl-{letter}" for letter in "abcde")]

@@ -103,7 +103,7 @@ def test_the_oracle_reaches_the_best_ue_alone_in_every_slot(simulate, world):
 @given(snr_db=st.floats(-20, 78), rise_db=st.floats(0, 20))
 def test_levels_give_the_sinr_to_half_a_step_and_the_snr_past_40_db(snr_db, rise_db):
     cell = Cell()
-    received = np.full((1, 2, 8), (cell.noise_power * 10 ** ((snr_db + rise_db) / 10)) ** 0.5)
+    received = np.full((1, 2, 1, 8), (cell.noise_power * 10 ** ((snr_db + rise_db) / 10)) ** 0.5)
     rise, ue = np.array([10 ** (rise_db / 10)]), np.arange(1)
     sent = levels.LevelMeter(cell, 1, 0.005, None).measure(0, ue, ue == 0, received, rise)
     (found_db,) = 10 * np.log10(levels.port_snr(sent, cell))

@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 from tests import plain_codebooks
 from tests.textbook import gaussian
 from twin import InputError
-from twin.nr import PORT_LAYOUTS, EnhancedType2, Type1, Type2, pilot_matrix
+from twin.nr import EnhancedType2, Type1, Type2
 from twin.nr.cqi import EFFICIENCY, cqi_index, reported_snr
 from twin.nr.report import Feedback, choose_cqi
 from twin.phy.reception import single_user_sinrs
 from twin.world.cell import Cell
+from twin.world.pilots import PORT_LAYOUTS, pilot_matrix
 
 LAYOUTS = [layout for layouts in PORT_LAYOUTS.values() for layout in layouts]
 

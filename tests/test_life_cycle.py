@@ -22,8 +22,8 @@ from twin.learning.frame import Frame
 from twin.learning.model import gaussian_loss
 from twin.learning.models.cvae import Cvae
 from twin.mac.schedulers import Everyone
-from twin.nr.pilots import probes
 from twin.provenance.installed import is_library
+from twin.world.pilots import probes
 
 PHASES = {"kind": "phase-drift", "rate_deg_per_s": 36_000, "duration_s": 0.005, "group": 4}
 MODEST = {"points": 5000, "drops": 20, "epochs": 5}
@@ -155,7 +155,7 @@ def test_the_tracker_conditions_as_its_equation_says():
     c = before + 0.03 * snr * (np.eye(8) / 8 + (np.eye(8) - inside) / 4)
     gain = c @ b @ np.linalg.inv(b.conj().T @ c @ b + noise * np.eye(4))
     mean = gain @ b.conj().T @ report.vectors[0, 0] * snr**0.5
-    np.testing.assert_allclose(tracker._mean[0, 0], mean, atol=1e-3)
+    np.testing.assert_allclose(tracker._mean[0, 0, 0], mean, atol=1e-3)
     rest = c - gain @ b.conj().T @ c + noise * inside
     np.testing.assert_allclose(tracker._error_covariance[0], rest, atol=1e-3)
 

@@ -73,9 +73,8 @@ def test_goodput_on_a_clean_link_is_the_mcs_less_the_overheads(simulate):
         "policies.type1-wmmse.plan.type1_period_slots": 2,
     }
     slots = simulate(settings).slots.query("slot > 0").set_index("policy")["delivered_bytes"]
-    without_pilots, with_pilots = (
-        int(4 * 658 / 1024 * 52 * (11 * 12 - ports) - 24) // 8 for ports in (0, 8)
-    )
+    # 52 blocks of 132 and of 124 elements at MCS 10, by TS 38.214 clause 5.1.3.2.
+    without_pilots, with_pilots = 17_424 / 8, 16_392 / 8
     assert set(slots["oracle"]) == {without_pilots}
     assert slots["type1-wmmse"].tolist()[:2] == [without_pilots, with_pilots]
 

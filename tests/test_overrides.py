@@ -129,7 +129,6 @@ def test_slots_and_milliseconds_may_override_but_not_contradict_each_other():
         (trace("h.npy") | {"sweep": {"ues.speed_kmh": [3, 30]}}, "read from a file"),
         ({"ues.groups": [{"count": 4, "speed_kmh": 3}], "ues.speed_kmh": 9}, "every group"),
         ({"cell.snr": None}, "did you mean 'snr_db'"),
-        ({"policies.p": TINY_OFFLINE, "policies.p.belief.simulator.neighbours": {}}, "has none"),
     ],
 )
 def test_a_setting_that_would_change_nothing_is_refused(overrides, cause):

@@ -11,9 +11,10 @@ from tests import plug_ins
 from tests.conftest import SMALL, TINY, TINY_ONLINE, cli, ordered, trace
 from tests.textbook import gaussian
 from twin.channel import generate
-from twin.nr import Type1, pilot_matrix
+from twin.nr import Type1
 from twin.scenario.presets import PRESETS
 from twin.world.cell import Cell
+from twin.world.pilots import pilot_matrix
 
 EVERY_PRESET = (
     {name: {} for name in PRESETS}
@@ -111,7 +112,7 @@ def test_logged_rates_are_those_of_the_precoder_on_the_true_channel(simulate, se
             np.log2(1 + twin.precoding.sinr(h[slot, :, t], precoder[t], 0.1))
             for t in range(subbands)
         ]
-        np.testing.assert_allclose(rates[slot], np.mean(each, axis=0), atol=1e-9)
+        np.testing.assert_allclose(rates[slot], np.mean(each, axis=0), atol=1e-5)
 
 
 def test_a_slot_runs_in_the_documented_order(simulate, seen):

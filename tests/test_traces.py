@@ -191,7 +191,7 @@ def with_nan(H):
         (lambda H: np.savez("a", H=np.array([{}])), {}, "no numeric array"),
         (lambda H: np.savez("a", H=H), {"cell.snr_db": None}, r"cell\.snr_db: .*no path loss"),
         (
-            lambda H: np.savez("a", H=[H, H]),
+            lambda H: np.savez("a", H=[H, H, H]),
             {"channel.axes": ["rx", "slot", "ue", "antenna"]},
             r"select\.rx = 0",
         ),

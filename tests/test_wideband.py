@@ -10,11 +10,12 @@ from tests.test_link import steady_channel
 from tests.textbook import gaussian
 from twin import InputError
 from twin.channel import generate
-from twin.nr import EnhancedType2, Feedback, Type1, Type2, pilot_matrix
+from twin.nr import EnhancedType2, Feedback, Type1, Type2
 from twin.nr.cqi import cqi_index, subband_snr
 from twin.nr.report import choose_cqi
 from twin.phy.reception import single_user_sinrs
 from twin.world.cell import Cell
+from twin.world.pilots import pilot_matrix
 
 WIDE = {"slot_ms": 1, "cell.subband_prbs": 4}
 
@@ -136,7 +137,8 @@ def test_a_clean_link_fills_each_of_nrs_carriers(simulate, ghz, mhz, slot_ms, kh
     run = simulate(steady_channel(3, 30) | cell)
     data_elements_per_us = prbs * 12 * 11 * khz / 15_000
     assert run.slots["goodput_mbps"].iloc[-1] == pytest.approx(
-        4 * 658 / 1024 * data_elements_per_us, rel=0.007
+        4 * 658 / 1024 * data_elements_per_us,
+        rel=0.017,  # a block's size has six significant bits
     )
 
 

@@ -40,4 +40,5 @@ from .parts import FeedbackScheme as FeedbackScheme
 from .parts import Planner as Planner
 from .parts import Precoder as Precoder
 from .parts import Scheduler as Scheduler
-from .sim.downlink import Outcome as Outcome
+from .sim.outcomes import NetworkOutcome as NetworkOutcome
+from .sim.outcomes import Outcome as Outcome

@@ -17,10 +17,10 @@ from twin import kernels
 from twin.arrays import Complex, Index, Mask, Real, power
 from twin.channel.world import World
 from twin.choices import Part
-from twin.nr.pilots import pilot_matrix, port_layout
 from twin.nr.report import Feedback
 from twin.streams import Streams, complex_normal
 from twin.world.cell import Cell
+from twin.world.pilots import pilot_matrix, port_layout
 
 
 @cache
@@ -43,6 +43,7 @@ class Context:
     cell: Cell
     feedback: Feedback
     ues: int
+    """In a network, the cell's places for UEs. The parts know a UE by its place."""
     slots: int
     slot_s: float
     pilots: Complex
@@ -54,6 +55,18 @@ class Context:
     ue_antennas: int = 1
     max_rank: int = 1
     """The most layers that a UE reports and is sent, under this policy."""
+    listening: Mask = field(default_factory=lambda: np.empty(0, bool))
+    """(ue,): the UEs that the cell now has, less those that sleep. It changes in place."""
+    numbers: Index = field(default_factory=lambda: np.empty(0, int))
+    """(ue,): each one's number in the network, or -1 for a free place. It changes in place."""
+    all_ues: int = 0
+    """How many UEs the network has. In a single cell that is `ues`."""
+    pool: dict[str, Any] = field(default_factory=dict)
+    """What this part shares with its like in the other cells, if the policy is `pooled`."""
+    cells: int = 1
+    """How many the network has."""
+    pooled_cells: int = 1
+    """How many of them share that pool."""
     coded: bool = False
     """Whether the scenario has a [link], so that a delivered rate is that of an ACKed MCS."""
     model_folders: Sequence[Path] = ()
@@ -82,7 +95,9 @@ class Context:
         cell = cell or world.cell
         pilots = pilot_matrix(cell)
         pilots.flags.writeable = False
-        facts = world.ues.count, world.slots, world.slot_s, pilots, port_layout(cell)
+        numbers = others.pop("numbers", np.arange(world.ues.count))
+        others |= {"numbers": numbers, "listening": numbers >= 0, "all_ues": world.ues.count}
+        facts = len(numbers), world.slots, world.slot_s, pilots, port_layout(cell)
         return cls(cell, feedback, *facts, streams, world.ues.antennas, **others)
 
 
@@ -123,19 +138,24 @@ class Request:
     """Whether rates are those of a [link], and so end at the highest MCS."""
     max_layers: int = 0
     """The most rows that may be served, for want of DM-RS ports; 0 for any number."""
+    ue_antennas: int = 1
     promised_rate: float | None = None
     """The weighted sum rate of the active UEs, if they were chosen as those worth serving."""
 
     def only(self, active: Mask, weights: Real | None = None) -> "Request":
         """The same request for some of its UEs, perhaps with other weights."""
         weights = self.weights if weights is None else weights
-        limits = self.leakage, self.coded, self.max_layers
+        limits = self.leakage, self.coded, self.max_layers, self.ue_antennas
         return Request(self.slot, self.active & active, self.noise_power, weights, *limits)
 
     def for_rows(self, ues: Index) -> "Request":
         """A request on UEs, repeated for each of their layers."""
-        arrays = self.active[ues], self.noise_power[ues], self.weights[ues]
-        return Request(self.slot, *arrays, self.leakage, self.coded, self.max_layers)
+        return replace(
+            self,
+            active=self.active[ues],
+            noise_power=self.noise_power[ues],
+            weights=self.weights[ues],
+        )
 
 
 @dataclass

@@ -49,6 +49,13 @@ class PolicyPart(Part):
         part.start(context)
         return part
 
+    def release(self, ue: int) -> Any:
+        """A UE leaves the cell. Give what was learned of it that would hold in another cell."""
+
+    def admit(self, ue: int, learned: Any) -> None:
+        """A new UE takes this number, so forget the last. `learned` is what `release` gave in the
+        UE's old cell, or None."""
+
     def pretraining(self) -> list[Fit]:
         """What was trained before the run."""
         return []

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from twin.analysis.course import Course
-from twin.analysis.digest import Digest, add_link, digest_unit, read_columns
+from twin.analysis.digest import Digest, add_layers, add_link, digest_unit, read_columns
 from twin.analysis.learners import Learning, learning_of
 from twin.analysis.logged import Logged
 from twin.arrays import Real
@@ -178,6 +178,7 @@ def _digest_all(groups: list[Group]) -> None:
     def fill(point: PointRecord, result: Result) -> None:
         label = f"{result.run.path}: {result.record.policy}, seed {result.record.seed},"
         result.digest = digest_unit(result.parts["slots"], point.slots, point.ues, label)
+        add_layers(result.digest.totals, result.parts["slots"])
         if point.coded:
             add_link(result.digest, result.parts["slots"], result.parts["packets"], point.ues)
 

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from twin.arrays import Index, Real
 from twin.errors import InputError
+from twin.logs.schema import SGCS_COLUMNS
 
 BINS = 64
 """A run is cut into this many stretches of time, for resampling and the heat map."""
@@ -36,6 +37,10 @@ class Totals:
     bits: Real
     angles: Real
     """(stretch, angle): how often the angle was nearest to each of ANGLES_DEG."""
+    ranks: Real
+    """(stretch, rank): how often a UE was sent 1 to 4 layers."""
+    sgcs: Real
+    """(stretch, 2, layer): the sum of the reports' SGCS, and their number."""
     link: Real
     """(stretch, sum): LINK_SUMS, or NaN without a link."""
     packets: Real
@@ -68,7 +73,7 @@ def bin_edges(slots: int) -> Index:
 
 
 def read_columns(path: Path, columns: Sequence[str] | None) -> pa.Table:
-    """Some columns of one part file."""
+    """Those of some columns that one part file has."""
     try:
         with pq.ParquetFile(path, pre_buffer=False) as file:
             return file.read(columns, use_threads=False)
@@ -115,10 +120,31 @@ def digest_unit(paths: Sequence[Path], slots: int, ues: int, label: str) -> Dige
         present,
         bits,
         angles[:, :-1],
+        np.zeros((bins, len(SGCS_COLUMNS))),
+        np.zeros((bins, 2, len(SGCS_COLUMNS))),
         np.full((bins, len(LINK_SUMS)), np.nan),
         np.zeros((bins, ues, len(PACKET_SUMS))),
     )
     return Digest(sum_rate, totals, rate_counts, reports, saturated)
+
+
+def add_layers(totals: Totals, paths: Sequence[Path]) -> None:
+    """Add the ranks and the SGCS, which the folders of the first release lack."""
+    edges = bin_edges(int(totals.slots.sum()))
+    for path in paths:
+        table = read_columns(path, ["slot", "rank", *SGCS_COLUMNS])
+        if "rank" not in table.column_names or table["rank"].null_count:
+            continue
+        stretch, rank = (
+            edges.searchsorted(table["slot"], side="right") - 1,
+            table["rank"].to_numpy(),
+        )
+        np.add.at(totals.ranks, (stretch[rank > 0], rank[rank > 0] - 1), 1.0)
+        for layer, name in enumerate(SGCS_COLUMNS):
+            if table[name].null_count < len(table):
+                given = stretch[table[name].is_valid().to_numpy()]
+                for k, weights in enumerate([table[name].drop_null().to_numpy(), None]):
+                    totals.sgcs[:, k, layer] += np.bincount(given, weights, len(edges) - 1)
 
 
 def add_link(digest: Digest, paths: Sequence[Path], packet_paths: Sequence[Path], ues: int) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -83,17 +84,31 @@ def _unfinished_share(totals: Totals) -> Real:
     return ratio(_packets(totals, "unfinished").sum(axis=1), _packets(totals, "count").sum(axis=1))
 
 
+def _rank_share(rank: int, totals: Totals) -> Real:
+    return ratio(totals.ranks[:, rank - 1], totals.ranks.sum(axis=1))
+
+
+def _layer_sgcs(layer: int, totals: Totals) -> Real:
+    return ratio(*totals.sgcs[..., layer - 1].T)
+
+
+RANKS = 1, 2, 3, 4
 CELL_METRICS = {
     "sum_rate": Metric("Sum rate", "bit/s/Hz", 2, lambda t: t.rates.sum(axis=1) / t.slots),
     "p5_ue_rate": Metric("5th-pct UE rate", "bit/s/Hz", 3, lambda t: _percentile(_ue_rates(t), 5)),
     "geomean_ue_rate": Metric("Geometric-mean UE rate", "bit/s/Hz", 3, _geometric_mean),
     "fairness": Metric("Jain fairness", "", 3, _fairness),
     "median_angle_deg": Metric("Median angle", "deg", 1, _median_angle),
-    "sgcs": Metric("SGCS", "", 3, _sgcs),
+    "sgcs": Metric("Mean squared cosine", "", 3, _sgcs),
     "feedback_bits": Metric(
         "Feedback", "bit/UE/slot", 1, lambda t: ratio(t.bits, t.present.sum(axis=1))
     ),
 }
+RANK_METRICS = {
+    "mean_rank": Metric("Mean rank", "", 2, lambda t: ratio(t.ranks @ RANKS, t.ranks.sum(axis=1))),
+    **{f"rank_{k}_share": Metric(f"Rank {k}", "share", 3, partial(_rank_share, k)) for k in RANKS},
+}
+SGCS_METRICS = {f"sgcs_{k}": Metric(f"Layer {k}", "", 3, partial(_layer_sgcs, k)) for k in RANKS}
 BLOCK_METRICS = {
     "goodput_mbps": Metric("Goodput", "Mbit/s", 2, lambda t: _link(t, "goodput") / t.slots),
     "first_error_rate": Metric(
@@ -120,6 +135,5 @@ PACKET_METRICS = {
     ),
     "unfinished_share": Metric("Unfinished", "", 3, _unfinished_share),
 }
-METRICS = CELL_METRICS | BLOCK_METRICS | PACKET_METRICS
-LINK_METRICS = [*BLOCK_METRICS, *PACKET_METRICS]
-"""Null in a run without a [link], and those of packets also under a full buffer."""
+METRICS = CELL_METRICS | BLOCK_METRICS | PACKET_METRICS | RANK_METRICS | SGCS_METRICS
+"""One that a run does not have, such as goodput without a [link], is NaN."""

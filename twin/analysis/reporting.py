@@ -30,6 +30,7 @@ _CAPTIONS = {
     "cumulative-gain": "What each policy has delivered beyond the baseline so far.",
     "rate-cdf": "A UE's rate in a slot, unscheduled slots included.",
     "angle-cdf": "The angle between the true channel and the belief; smaller is better.",
+    "rank-shares": "The layers that a UE is sent, when it is served.",
     "throughput-cdf": "Each user's mean packet throughput, unfinished packets included.",
     "delay-cdf": "Each user's mean packet delay. An unfinished one counts until the run ends.",
     "ue-heat-map": "Each UE's rate over time.",

@@ -9,7 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from twin.analysis.metrics import BLOCK_METRICS, CELL_METRICS, METRICS, PACKET_METRICS
+from twin.analysis.metrics import (
+    BLOCK_METRICS,
+    CELL_METRICS,
+    METRICS,
+    PACKET_METRICS,
+    RANK_METRICS,
+    SGCS_METRICS,
+)
 from twin.analysis.statistics import Statistics
 from twin.errors import InputError, suggest
 
@@ -71,6 +78,14 @@ def headline(comparison: Statistics) -> list[Shown]:
         "Over the coded link": _measured(comparison, BLOCK_METRICS),
         "Packets, unfinished ones included": _measured(comparison, PACKET_METRICS),
         "Policies": HEADLINE,
+    }
+    return [measures(comparison, title, names) for title, names in tables.items() if names]
+
+
+def _layers(comparison: Statistics) -> list[Shown]:
+    tables = {
+        "Layers sent to a UE": [*RANK_METRICS] * int(comparison.summary["mean_rank"].max() > 1),
+        "SGCS of the reports": _measured(comparison, SGCS_METRICS),
     }
     return [measures(comparison, title, names) for title, names in tables.items() if names]
 
@@ -154,6 +169,7 @@ def shown(comparison: Statistics) -> list[Shown]:
         measures(
             comparison, "Fairness and accuracy", [n for n in CELL_METRICS if n not in HEADLINE]
         ),
+        *_layers(comparison),
         _costs(comparison),
         _learners(comparison),
         _differences(comparison),

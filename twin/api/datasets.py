@@ -20,12 +20,12 @@ from twin.errors import InputError
 from twin.feedback.dataset import Table, joined, reported_channels
 from twin.files import replacing
 from twin.learning.store import cache_folder
-from twin.nr.pilots import pilot_matrix, port_layout
 from twin.progress import progress_by
 from twin.scenario.loading import Document, Source
 from twin.scenario.study import Study
 from twin.sim.parts import start_parts
 from twin.streams import stream
+from twin.world.pilots import pilot_matrix, port_layout
 
 _MOST_DATASET_VALUES = 2**28
 _OWN_ARRAYS = {
@@ -104,10 +104,10 @@ def _reported(
         for seed in study.seeds:
             started = {}
             for name, policy in world.policies.items():
-                policy, context = start_parts(
+                own, context = start_parts(
                     world, policy, partial(stream, seed), model_folders=[cache_folder()]
                 )
-                (started[name],) = policy.schemes().values()
+                (started[name],) = own.schemes().values()
             rank = world.feedback.max_rank or 1
             tables = reported_channels(world.world(), context, started, partial(stream, seed), rank)
             for table in progress_by(tables, f"Slots of seed {seed}", world.slots, _slots_in):

@@ -14,11 +14,11 @@ from twin.errors import InputError, PartError, suggest
 from twin.exchange import Context, Request
 from twin.learning.store import cache_folder
 from twin.scenario.loading import Document, Source
-from twin.scenario.policy import PARTS, Policy
+from twin.scenario.policy import PARTS, CellPolicy
 from twin.scenario.presets import PRESETS
 from twin.scenario.study import Study
-from twin.sim.downlink import Outcome
 from twin.sim.network import Network
+from twin.sim.outcomes import NetworkOutcome, Outcome
 
 _OWN_POLICY = "stepped"
 
@@ -30,7 +30,7 @@ class Simulation:
 
     `policy` is the name of one of the scenario's policies or of a preset, or a policy's table.
     With `out`, the unit is logged into that run folder, and is finished with its last slot;
-    `overwrite` lets it replace the same unit there.
+    `overwrite` lets it replace the same unit there. In a network, the caller decides for cell 0.
     """
 
     def __init__(
@@ -70,7 +70,7 @@ class Simulation:
         return self._network.context
 
     @property
-    def policy(self) -> Policy:
+    def policy(self) -> CellPolicy:
         """The policy's parts, as they are now."""
         return self._network.policy
 
@@ -83,7 +83,7 @@ class Simulation:
         with self._running():
             return self._network.run_to(part)
 
-    def step(self, **decisions: Any) -> Outcome:
+    def step(self, **decisions: Any) -> Outcome | NetworkOutcome:
         """Run to the end of this slot.
 
         A keyword names a part, and its value takes the place of what that part would return. A

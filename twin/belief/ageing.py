@@ -8,6 +8,7 @@ from twin.kernels.jit import kernel
 from twin.nr.report import Report
 
 _REPORTS_IN_A_MEAN = 20
+_FIRST_LIKENESS = 0.5
 _LEAST_KEPT = 0.2  # an old codeword still points at the UE's scatterers
 _PREDICTED_AGE = 0.1  # of the slots that a prediction bridges
 _QUANTISATION_SHARE = 0.3  # of the codebook's typical error; a UE in line of sight has no more
@@ -25,7 +26,10 @@ class Ageing:
         self._vectors: Complex = np.zeros(
             (ues, cell.subbands, context.max_rank, cell.ports), np.complex64
         )
-        self._likeness, self._gap_slots, self._fresh_share = np.full(ues, 0.5), *np.ones((2, ues))
+        self._likeness, self._gap_slots, self._fresh_share = (
+            np.full(ues, _FIRST_LIKENESS),
+            *np.ones((2, ues)),
+        )
         self._reports, self._target_slot = np.zeros((2, ues))
         self._lead_slots = 0
 
@@ -34,6 +38,18 @@ class Ageing:
         _follow(report.ues, report.layers, report.target_slot, self._vectors, *means)
         self._fresh_share[report.ues] = 1 - _QUANTISATION_SHARE * report.error
         self._lead_slots = report.target_slot - report.slot
+
+    def release(self, ue: int) -> tuple[float, ...]:
+        return self._likeness[ue], self._gap_slots[ue], self._reports[ue]
+
+    def admit(self, ue: int, learned: tuple[float, ...] | None) -> None:
+        """Its next codeword will be on other pilots, and is not compared with the last."""
+        self._likeness[ue], self._gap_slots[ue], self._reports[ue] = learned or (
+            _FIRST_LIKENESS,
+            1,
+            0,
+        )
+        self._target_slot[ue] = 2**53
 
     def error(self, slot: int) -> Real:
         """(ue,): the share of the channel's power in this slot that the latest codeword misses."""

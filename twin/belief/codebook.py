@@ -11,10 +11,10 @@ from twin.channel.world import World
 from twin.exchange import Context, Estimate, Request
 from twin.feedback.layers import Layers
 from twin.nr.cqi import subband_snr
-from twin.nr.pilots import same_pilots
 from twin.nr.report import Feedback, Report
 from twin.parts import Belief
 from twin.streams import complex_normal
+from twin.world.pilots import same_pilots
 
 
 class LatestReports:
@@ -23,7 +23,7 @@ class LatestReports:
     def __init__(self, context: Context) -> None:
         from twin.belief.ageing import Ageing
 
-        self.layers, self._ageing = Layers(context), Ageing(context)
+        self.layers, self.ageing = Layers(context), Ageing(context)
         self.snr: Real = np.zeros((context.ues, 1))
         """(ue, subband): by the CQI alone."""
         self._gains = np.ones((context.ues, 1, context.max_rank))
@@ -45,7 +45,7 @@ class LatestReports:
         self.words[ues, :, :rank], self._gains[ues, 0, :rank] = report.layers, report.gains
         self.snr[ues] = snr
         self.layers.follow(report, keep_higher=False)
-        self._ageing.observe(report)
+        self.ageing.observe(report)
         if self.pilots.ndim == 2 and not same_pilots(report.pilots, self.pilots):
             self.pilots = np.repeat(self.pilots[None], len(self.snr), axis=0)
         if self.pilots.ndim == 3:
@@ -67,7 +67,7 @@ class LatestReports:
         facts: dict[str, Any] = self.layers.facts(request.slot) | {
             "basis": basis,
             "model_version": model_version,
-            "error": self._ageing.error(request.slot)[rows],
+            "error": self.ageing.error(request.slot)[rows],
         }
         if directions is None:
             return Estimate(principal=scaled, **facts)
@@ -81,6 +81,15 @@ class Codeword(Belief):
 
     def start(self, context: Context) -> None:
         self._latest = LatestReports(context)
+
+    def release(self, ue: int) -> Any:
+        self._latest.layers.forget(ue)
+        return self._latest.ageing.release(ue)
+
+    def admit(self, ue: int, learned: Any) -> None:
+        self._latest.layers.forget(ue)
+        self._latest.words[ue] = 0
+        self._latest.ageing.admit(ue, learned)
 
     def observe(self, reports: Sequence[Report]) -> None:
         for report in reports:

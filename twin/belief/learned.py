@@ -101,6 +101,9 @@ class Learned(WithSavedModel):
         if saved:
             learning.fitting.load(self._model, saved.networks["shared"])
 
+    def admit(self, ue: int, learned: Any) -> None:
+        self._histories.forget(ue)
+
     def pretraining(self) -> list[Fit]:
         return self._fits
 
@@ -122,7 +125,7 @@ class Learned(WithSavedModel):
         return self.model_dump(include=_CVAE_KEYS) if self.network == "cvae" else self.arguments
 
     def _built(self, rng: np.random.Generator) -> "Model":
-        sizes = learning.Sizes(self._context.ues, self._frame.ports, self._frame.size)
+        sizes = learning.Sizes(self._context.all_ues, self._frame.ports, self._frame.size)
         return learning.fitting.build(NETWORKS.load(self.network), sizes, self._arguments, rng)
 
     def _saved(self, model: "Model", **facts: Any) -> Saved:

@@ -47,8 +47,8 @@ class Retrained(Learned):
     """Slots between jobs."""
     retrain_on_drift: bool = True
     """Also start a job, on the newest labels alone, when the serving model's loss jumps."""
-    compute_gflops: float = Field(5, gt=0, le=1e9)
-    """The speed at which the base station trains, which gives a job its duration."""
+    compute_gflops: float = Field(5, ge=1e-6, le=1e9)
+    """The speed at which a cell trains, which gives a job its duration."""
     training_slots: int | None = Field(None, ge=0, le=10**15)
     """A fixed duration, in place of that."""
     warm_start: bool = True
@@ -71,19 +71,30 @@ class Retrained(Learned):
     def start(self, context: Context) -> None:
         super().start(context)
         self._tracker = Tracking(calibration=0).started(context)
+        ues = context.all_ues * context.pooled_cells / context.cells
         rules = learning.Rules(
-            self.buffer_labels * context.ues,
-            self.least_labels * context.ues,
-            self.validation_labels,
+            round(self.buffer_labels * ues),
+            round(self.least_labels * ues),
+            self.validation_labels * context.pooled_cells,
             self.retrain_slots,
             self.retrain_on_drift,
             self.warm_start,
             self._duration_slots,
         )
-        self._life = learning.LifeCycle(
-            self._model, self._is_trained, rules, self._train, context.note
-        )
+        life = learning.LifeCycle(self._model, self._is_trained, rules, self._train, context.note)
+        self._life = context.pool.setdefault("life", life)
+        self._trains = self._life is life
         self._awaiting: dict[int, tuple[Index, History, Real, Estimate]] = {}
+
+    def release(self, ue: int) -> Any:
+        return self._tracker.release(ue), self._life.own_part(int(self._context.numbers[ue]))
+
+    def admit(self, ue: int, learned: Any) -> None:
+        super().admit(ue, learned)
+        tracked, own_part = learned or (None, None)
+        self._tracker.admit(ue, tracked)
+        if own_part is None or self._context.pooled_cells == 1:  # or the shared model has it
+            self._life.set_own_part(int(self._context.numbers[ue]), own_part)
 
     def observe(self, reports: Sequence[Report]) -> None:
         for report in reports:
@@ -106,7 +117,8 @@ class Retrained(Learned):
         return self._served(life.model, life.version, request, ues, history, scale)
 
     def _known_at(self, request: Request) -> tuple[Index, "History", Real, Estimate]:
-        ues = np.flatnonzero(self._histories.known)
+        request = replace(request, active=self._histories.known & self._context.listening)
+        ues = np.flatnonzero(request.active)
         return ues, *self._histories.at(request.slot, ues), self._tracker.estimate(request)
 
     def _learn(self, report: Report) -> None:
@@ -122,7 +134,7 @@ class Retrained(Learned):
             self._life.learn(examples, fallback)
 
     def next_job(self, slot: int) -> Job | None:
-        return self._life.next_job(slot)
+        return self._life.next_job(slot) if self._trains else None
 
     def _job_recipe(self) -> dict[str, Any]:
         return self.model_dump(include={"epochs", "batch", "learning_rate", "device"})
@@ -139,10 +151,11 @@ class Retrained(Learned):
     def _duration_slots(self, flops: float) -> int:
         if self.training_slots is not None:
             return self.training_slots
-        return int(np.ceil(flops / (1e9 * self.compute_gflops * self._context.slot_s)))
+        gflops = self.compute_gflops * self._context.pooled_cells
+        return int(np.ceil(flops / (1e9 * gflops * self._context.slot_s)))
 
     def save(self, path: Path, origin: dict[str, Any]) -> None:
-        if self._life.model is not None:
+        if self._life.model is not None and self._trains:
             lineage = as_facts([*self._inherited, stretch_of(origin)])
             self._saved(self._life.model, **lineage).save(path)
 

@@ -17,9 +17,9 @@ from twin.channel.world import World
 from twin.exchange import Context, Decision, Estimate, Request
 from twin.feedback.layers import Layers
 from twin.nr.cqi import level_change
-from twin.nr.pilots import same_pilots
 from twin.nr.report import Feedback, Report
 from twin.parts import Belief
+from twin.world.pilots import same_pilots
 
 _PRIOR_REPORTS = 0.5  # a white covariance counts as much as this many reports
 _COARSE_ERROR = 0.2  # a report that misses this much or more is coarse
@@ -76,8 +76,18 @@ class Tracking(Belief):
         self._target, self._precise = np.zeros(ues, int), np.zeros(ues, bool)
         self._count, self._error = np.zeros(ues), np.full(ues, self.error)
         first = _FIRST_PERSISTENCE ** (context.slot_s / 0.005)
-        self._persistence = np.full(ues, first if self.persistence is None else self.persistence)
+        self._first_persistence = first if self.persistence is None else self.persistence
+        self._persistence = np.full(ues, self._first_persistence)
         self._memory_slots = self.memory_slots or max(_MEMORY_S / context.slot_s, 1)
+
+    def release(self, ue: int) -> tuple[float, float]:
+        self._layers.forget(ue)
+        return self._persistence[ue], self._error[ue]
+
+    def admit(self, ue: int, learned: tuple[float, float] | None) -> None:
+        self._layers.forget(ue)
+        self._sum[ue] = self._covariance[ue] = self._count[ue] = self._precise[ue] = 0
+        self._persistence[ue], self._error[ue] = learned or (self._first_persistence, self.error)
 
     def observe(self, reports: Sequence[Report]) -> None:
         for report in reports:
@@ -149,15 +159,17 @@ class Tracking(Belief):
 
     def estimate(self, request: Request) -> Estimate:
         """E[h h^H] = k (m m^H + P / 2) + (1 - k + k error) C, where k of the report is kept."""
-        (ues, subbands, *_), basis = self._mean.shape, self._pilots
+        ues = np.flatnonzero(self._layers.ranks * request.active)
+        subbands, basis = self._mean.shape[1], self._pilots
         kept = self._persistence ** np.abs(request.slot - self._target)
         matrices = kernels.tracking.blend(
+            ues,
             *(self._mean, kept),
             *(self._error_covariance, _UNREPORTED * kept),
             *(self._covariance, 1 - kept + kept * self._error),
         )
         gains = np.full(len(matrices), self._noise_power, np.float32)
-        found = self._layers.of_moments(matrices, gains, np.arange(ues), subbands)
+        found = self._layers.of_moments(matrices, gains, ues, subbands)
         estimate = Estimate(**found, **self._layers.facts(request.slot), basis=basis)
         return estimate if basis.ndim == 2 else self._on_antennas(estimate)
 

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -15,10 +15,12 @@ from twin.channel.environments import ENVIRONMENTS
 from twin.channel.models import ChannelModel
 from twin.errors import InputError
 from twin.streams import Streams, stream
+from twin.world.areas import Area, NetworkArea
 from twin.world.events import Event, NewEnvironment, Speed
+from twin.world.network import Mast
 from twin.world.scene import Scene
 from twin.world.track_file import read_tracks
-from twin.world.tracks import Track, inside, random_track, recorded_track
+from twin.world.tracks import Track, random_track, recorded_track
 from twin.world.ues import MOST_UES, USUAL_HIGH_LOSS_FRACTION, Group, Handset
 
 if TYPE_CHECKING:
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from twin.channel.site import Site, Terminal
 
 _LONGEST_TRACK_KM = 10_000
+_USUAL_PER_CELL = 10
 _CAR_LOSS_DB = 9, 5  # mean and standard deviation (TR 38.901 clause 7.4.3.2)
 
 
@@ -47,13 +50,16 @@ class Moving(ChannelModel):
 
     def fit(self, world: Scene) -> None:
         ues = world.ues
+        if ues.groups and ues.per_cell:
+            raise InputError("ues.per_cell: has no effect beside groups; give each group its own")
         groups = [self._fit_group(group, world) for group in ues.each_group()]
         count = sum(group.count for group in groups)
         if ues.groups and "count" in ues.model_fields_set and ues.count != count:
             raise InputError(f"ues.count: is {ues.count}, but the groups add up to {count}")
         if count > MOST_UES:
             raise InputError(f"ues: there are {count} UEs; the limit is {MOST_UES}")
-        ues.count, ues.groups = count, groups if ues.groups else []
+        ues.count, ues.per_cell = count, None if ues.groups else groups[0].per_cell
+        ues.groups = groups if ues.groups else []
         members = _members(world)
         for _, event in world.timeline(Speed):
             if any(members[ue][0].track_path for ue in event.ues(count) if ue < count):
@@ -65,13 +71,15 @@ class Moving(ChannelModel):
 
     @staticmethod
     def _fit_group(group: Group, world: Scene) -> Group:
+        _count_by_cells(group, world)
         if group.track_path is None:
-            if group.position_m and not inside(group, complex(*group.position_m)):
+            area = _area(world, group)
+            if group.position_m and not area.holds(complex(*group.position_m)):
                 raise InputError(
                     f"ues.position_m: {group.position_m} lies outside the sector that "
                     "min_distance_m, max_distance_m and sector_deg describe"
                 )
-            random_track(group, [], 1, world.slot_s, stream(0))  # fails if no route fits
+            random_track(area, [], 1, world.slot_s, stream(0))  # fails if no route fits
             return group
         tracks = read_tracks(Path(group.track_path))
         if "count" not in group.model_fields_set:
@@ -93,23 +101,23 @@ class Moving(ChannelModel):
         self._world, self._streams, self._members = world, streams, _members(world)
         paths = {group.track_path for group, _ in self._members if group.track_path}
         recorded = {path: read_tracks(Path(path)) for path in paths}
-        self._tracks = [
+        self.tracks = [
             recorded_track(recorded[group.track_path][place], world.slot_s)
             if group.track_path
-            else self._random_track(ue, group)
+            else self._random_track(ue, _area(world, group, place))
             for ue, (group, place) in enumerate(self._members)
         ]
         self._changes = np.array([slot for slot, _ in world.timeline(NewEnvironment)])
         self._era = -1
 
-    def _random_track(self, ue: int, group: Group) -> Track:
+    def _random_track(self, ue: int, area: Area) -> Track:
         world = self._world
         changes = [
             (slot, event.speed_kmh)
             for slot, event in world.timeline(Speed)
             if ue in event.ues(world.ues.count)
         ]
-        return random_track(group, changes, world.slots, world.slot_s, self._streams("track", ue))
+        return random_track(area, changes, world.slots, world.slot_s, self._streams("track", ue))
 
     def handset(self, ue: int) -> Handset:
         """A UE's antennas, as it holds them."""
@@ -135,16 +143,45 @@ class Moving(ChannelModel):
         return out
 
     def positions(self, slots: Index) -> Real:
-        return np.stack([track.point(track.distance(slots)) for track in self._tracks], axis=1)
+        return np.stack([track.point(track.distance(slots)) for track in self.tracks], axis=1)
 
     @abstractmethod
     def _lay_links(self, era: int) -> list["Link"]:
         """Every UE's link, after this many changes of environment."""
 
 
+def _count_by_cells(group: Group, world: Scene) -> None:
+    given = group.model_fields_set
+    if not world.network:
+        if group.per_cell:
+            raise InputError("ues.per_cell: needs a [network]; use ues.count")
+    elif group.per_cell or not ("count" in given or group.track_path):
+        count = (group.per_cell or _USUAL_PER_CELL) * len(world.network.cells())
+        if "count" in given and group.count != count:
+            raise InputError(f"ues.count: is {group.count}, but per_cell gives {count}; keep one")
+        group.count, group.per_cell = count, group.per_cell or _USUAL_PER_CELL
+
+
+def _area(world: Scene, group: Group, place: int = 0) -> Area:
+    """Where the UE at this place in its group may be."""
+    if not world.network:
+        return Area(group)
+    cells = world.network.cells()
+    return NetworkArea(
+        group, world.network, cells, cells[place % len(cells)] if group.per_cell else None
+    )
+
+
 def _members(world: Scene) -> list[tuple[Group, int]]:
     """Each UE's group, and its place in it."""
     return [(group, place) for group in world.ues.each_group() for place in range(group.count)]
+
+
+def cell_radius_m(world: Scene) -> float:
+    """How far a cell's UEs reach. In a grid, that is the radius of a disc of a site's area."""
+    if world.network and world.network.site_distance_m:
+        return world.network.site_distance_m * (3**0.5 / 2 / np.pi) ** 0.5
+    return max(group.max_distance_m for group in world.ues.each_group())
 
 
 class SystemLevel(Moving):
@@ -157,30 +194,36 @@ class SystemLevel(Moving):
     release: Literal[16, 19] = 16
     """The parameter set."""
 
+    has_cells: ClassVar[bool] = True
+
     def fit(self, world: Scene) -> None:
+        if world.network:
+            world.network.fit(self.model)
         super().fit(world)
         cell, groups = world.cell, world.ues.each_group()
         cell.height_m = cell.height_m or ENVIRONMENTS[self.model].height_m
         if cell.tilt_deg is None:
             nearest = min(group.min_distance_m for group in groups)
-            median_m = np.hypot(nearest, max(group.max_distance_m for group in groups)) / 2**0.5
+            median_m = np.hypot(nearest, cell_radius_m(world)) / 2**0.5
             down_deg = np.degrees(np.arctan2(cell.height_m - 1.5, median_m)) - cell.downtilt_deg
             cell.tilt_deg = round(min(float(down_deg), 90), 2)
 
-    def site(self, era: int, number: int = 0, position_m: tuple[float, float] = (0, 0)) -> "Site":
-        """The cell's own site, or a neighbour's, after this many changes of environment."""
+    def site(self, era: int, number: int = 0, mast: Mast | None = None) -> "Site":
+        """The cell's own site, or another, after this many changes of environment."""
         from twin.channel.site import Site
 
         cell, settings = self._world.cell, {key: getattr(self, key) for key in _SYSTEM_KEYS}
         for _, change in self._world.timeline(NewEnvironment)[:era]:
             settings |= change.model_dump(include=_SYSTEM_KEYS, exclude_none=True)
-        if number:  # a forced LOS state is that of the serving link
+        network = self._world.network
+        if number and not network:  # a forced LOS state is that of the serving link
             settings["los"] = "auto"
         streams = partial(self._streams, "environment", era)
         return Site(
             carrier_ghz=cell.carrier_ghz,
-            position_m=position_m,
-            height_m=cell.height_m,
+            position_m=(mast.position_m[0], mast.position_m[1]) if mast else (0, 0),
+            height_m=(mast and mast.height_m) or cell.height_m,
+            repeat_m=network.repeat_m if network else None,
             number=number,
             streams=streams,
             **settings,
@@ -204,24 +247,30 @@ class SystemLevel(Moving):
             terminals.append(terminal)
         return terminals
 
-    def _lay_links(self, era: int) -> list["Link"]:
+    def link(self, ue: int, site: "Site", terminal: "Terminal", **settings: Any) -> "Link":
+        """From a site to a UE. `settings` are further fields of the link."""
         from twin.channel.link import Link, anchor_spacing_m
 
-        cell, site, links = self._world.cell, self.site(era), []
-        for ue, terminal in enumerate(self.terminals(site)):
-            group, _ = self._members[ue]
-            handset = self.handset(ue)
-            rays_at = partial(
-                site.rays,
-                terminal=terminal,
-                path_gain=cell.snr_db is None,
-                both=not handset.is_vertical,
-            )
-            spacing_m = anchor_spacing_m(
-                cell, site.cluster_distance_m(terminal), group.min_distance_m
-            )
-            links.append(Link(rays_at, self._tracks[ue], cell, spacing_m, handset))
-        return links
+        cell, handset, (group, _) = self._world.cell, self.handset(ue), self._members[ue]
+        rays_at = partial(
+            site.rays,
+            terminal=terminal,
+            path_gain=cell.snr_db is None,
+            both=not handset.is_vertical,
+        )
+        spacing_m = anchor_spacing_m(cell, site.cluster_distance_m(terminal), group.min_distance_m)
+        return Link(rays_at, self.tracks[ue], cell, spacing_m, handset, **settings)
+
+    def _lay_links(self, era: int) -> list["Link"]:
+        """In a network, each UE's link is from the cell that is strongest when the era begins."""
+        if not self._world.network:
+            site = self.site(era)
+            return [self.link(ue, site, each) for ue, each in enumerate(self.terminals(site))]
+        from twin.channel.coverage import Coverage
+
+        coverage = Coverage(self._world, self)
+        strongest = coverage.at(int(self._changes[era - 1]) if era else 0).argmax(axis=1)
+        return [coverage.link(ue, cell) for ue, cell in enumerate(strongest.tolist())]
 
 
 _SYSTEM_KEYS = {"model", "los", "release"}
@@ -263,5 +312,5 @@ class Cdl(Moving):
             )
             spacing_m = anchor_spacing_m(cell, 50, group.min_distance_m)
             rays_at = partial(cdl.rays, follow_ue=self.follow_ue)
-            links.append(Link(rays_at, self._tracks[ue], cell, spacing_m, self.handset(ue)))
+            links.append(Link(rays_at, self.tracks[ue], cell, spacing_m, self.handset(ue)))
         return links

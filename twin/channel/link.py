@@ -38,6 +38,8 @@ class Link:
     """Of the cell's panel."""
     stretch: int = 32
     """Intervals whose anchors are computed together."""
+    restarts: bool = False
+    """Whether each stretch starts its phases afresh, so that none depends on those before."""
 
     def __post_init__(self) -> None:
         self._positions, self._offsets_mhz = self.cell.positions(), self.cell.subband_offsets_mhz()
@@ -66,6 +68,13 @@ class Link:
                 ue,
             )
 
+    def catch_up(self, first_slot: int, slot: int) -> None:
+        """Carry the phases through any slots that were skipped, as if none had been."""
+        distances_m = self.track.distance(np.array([first_slot, slot]))
+        first, last = (distances_m / self.spacing_m // self.stretch).astype(int).tolist()
+        for stretch in range(max(self._laid + 1, first), last):
+            self._lay_anchors(stretch)
+
     def _lay_anchors(self, stretch: int) -> None:
         cell, anchors = self.cell, stretch * self.stretch + np.arange(self.stretch + 1)
         points = self.track.point(anchors * self.spacing_m)
@@ -75,7 +84,7 @@ class Link:
             pairs = gains.view(np.float32)
             pairs *= np.vecdot(pairs, pairs).mean(axis=(0, 1))[:, None] ** -0.5
         arrival = rays.arrival() / np.float32(cell.wavelength_m)
-        last = self._phases[rays.ids]
+        last = np.full(len(rays.ids), np.nan) if self.restarts else self._phases[rays.ids]
         phases = carry_phases(arrival, points, last)
         self._phases[rays.ids] = last
         self._anchors = (phases, *arrival, rays.delay_s * np.float32(1e6), *departure), gains

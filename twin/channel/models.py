@@ -19,6 +19,9 @@ class ChannelModel(Part):
     recorded: ClassVar[bool] = False
     """Whether it was made beforehand, so that no key of [ues] but `count` can change it."""
 
+    has_cells: ClassVar[bool] = False
+    """Whether it gives the links of a [network]."""
+
     def described(self) -> dict[str, Any]:
         """What it knows of its world, as a scenario's tables. The scenario's own keys go on top."""
         return {}

@@ -11,9 +11,9 @@ from twin.channel.models import ChannelModel
 from twin.errors import InputError
 from twin.settings import Settings
 from twin.streams import Streams
+from twin.world.network import SITE_DISTANCES_M, Mast, hexagonal
 from twin.world.scene import Scene
 
-_SITE_DISTANCES_M = {"uma": 500.0, "umi": 200.0, "rma": 1732.0}
 _KNOT_S = 0.05  # path gains are computed this far apart in time
 _KNOTS = 128  # and this many at once
 _BEAM_FADING = 4  # the order of the gamma fading that a sector's changing beams cause
@@ -36,15 +36,15 @@ class Neighbours(Settings):
     def fit(self, world: Scene, channel: ChannelModel) -> None:
         if not isinstance(channel, SystemLevel):
             raise InputError("neighbours: need the positions and path loss of uma, umi or rma")
+        if world.network:
+            raise InputError("neighbours: stand in for a [network]; keep one of the two")
         if world.cell.snr_db is not None:
             raise InputError("neighbours: need a link budget; remove cell.snr_db")
-        self.site_distance_m = self.site_distance_m or _SITE_DISTANCES_M[channel.model]
+        self.site_distance_m = self.site_distance_m or SITE_DISTANCES_M[channel.model]
 
     def sites_m(self) -> Real:
         """(site, xy), the cell's own first. Each sector faces a neighbouring site."""
-        sixths = np.exp(1j * np.pi / 3 * np.arange(6))
-        rings = [np.zeros(1), sixths, 2 * sixths, sixths * (1 + sixths[1])][: 2 * self.rings]
-        places = np.concatenate(rings) * (self.site_distance_m or 0)
+        places = hexagonal(7 if self.rings == 1 else 19, self.site_distance_m or 0)
         return np.stack([places.real, places.imag], axis=-1)
 
 
@@ -111,7 +111,7 @@ class Interference:
         gains = np.empty((*places.shape[:2], len(sites_m), 3))
         heights = np.arange(cell.rows) * cell.row_spacing
         for number, position_m in enumerate(sites_m):
-            site = self._model.site(era, number, tuple(position_m))
+            site = self._model.site(era, number, Mast(position_m=position_m.tolist()))
             terminals = self._model.terminals(site)
             for terminal in set(terminals):
                 ues = [other == terminal for other in terminals]

@@ -12,6 +12,7 @@ from twin.channel.environments import ENVIRONMENTS, Parameters, parameters, wall
 from twin.channel.fields import GaussianFields, Tilings
 from twin.channel.rays import Rays
 from twin.streams import Streams, stream
+from twin.world.network import folded
 
 RAY_IDS = 1024
 """Every ray's id is below this."""
@@ -75,6 +76,8 @@ class Site:
     height_m: float | None = None
     number: int = 0
     streams: Streams = field(default=partial(stream, 1))
+    repeat_m: complex | None = None
+    """In a grid that wraps around, the step to its copies. A UE sees the nearest."""
 
     def __post_init__(self) -> None:
         self._environment = ENVIRONMENTS[self.model]
@@ -126,7 +129,7 @@ class Site:
         shadowing_db = table.sf_std_db * sf
         if table.k_db:
             shadowing_db *= environment.los_shadowing_scale(*geometry)
-        x, y = (xy_m - self.position_m).T
+        x, y = self._offsets_m(xy_m)
         aod = np.degrees(np.arctan2(y, x))
         zod = 90 + np.degrees(np.arctan2(self._height_m - terminal.height_m, np.hypot(x, y)))
         zoa = np.full_like(zod, 90) if terminal.indoor else 180 - zod
@@ -180,7 +183,14 @@ class Site:
 
     def _distance_m(self, xy_m: Real) -> Real:
         """The horizontal distance, held to the 10 m from which the formulas apply."""
-        return np.maximum(np.hypot(*(xy_m - self.position_m).T), 10)
+        return np.maximum(np.hypot(*self._offsets_m(xy_m)), 10)
+
+    def _offsets_m(self, xy_m: Real) -> Real:
+        offsets = (xy_m - self.position_m).T
+        if self.repeat_m is None:
+            return offsets
+        nearest = folded(offsets[0] + 1j * offsets[1], self.repeat_m)
+        return np.stack([nearest.real, nearest.imag])
 
     def _link_draws(self, xy_m: Real, terminal: Terminal) -> Real:
         distances_m = [self._environment.los_distance_m] * 2

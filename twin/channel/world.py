@@ -19,6 +19,7 @@ from twin.errors import InputError, PartError
 from twin.settings import SLOT_MS, merged
 from twin.streams import Streams, stream
 from twin.world.events import (
+    EVENTS,
     Block,
     Event,
 )
@@ -70,6 +71,8 @@ class World(Scene):
         """A copy with every key filled in and checked, input files included."""
         world = self.model_copy(deep=True)
         world.cell.fit(world.slot_ms)
+        if world.network:
+            world._check_network()
         world.channel.fit(world)
         world.cell.tilt_deg = world.cell.tilt_deg or 0.0
         world.check_sizes()
@@ -82,6 +85,15 @@ class World(Scene):
                 )
         return world
 
+    def _check_network(self) -> None:
+        if not self.channel.has_cells:
+            raise InputError("network: needs the positions and path loss of uma, umi or rma")
+        if self.cell.snr_db is not None:
+            raise InputError("network: needs a link budget; remove cell.snr_db")
+        for number, event in enumerate(self.events):
+            if type(event) not in EVENTS.built_in.values():
+                raise InputError(f"events.{number}: a network plays only the built-in events")
+
 
 class Playback:
     """One pass through a fitted world, with its events applied."""
@@ -92,7 +104,7 @@ class Playback:
         timeline = [
             timed for timed in world.timeline(Event) if not self.model.plays(world, timed[1])
         ]
-        self._script = Script(timeline, world.ues.count, world.slot_s, streams)
+        self.script = Script(timeline, world.ues.count, world.slot_s, streams)
 
     def blocks(self, block_slots: int | None = None, start_small: bool = False) -> Iterator[Block]:
         """The whole run. The size of the blocks changes nothing but the memory needed."""
@@ -103,7 +115,7 @@ class Playback:
             slots = np.arange(first, end)
             channel = np.asarray(self.model.respond(slots), np.complex64, order="C")
             self._check(channel, (len(slots), *world.shape), first)
-            block = self._script.play(slots, channel)
+            block = self.script.play(slots, channel)
             if (present := self.model.present(channel)) is not None:
                 block.present &= present
             yield block

@@ -8,12 +8,12 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from twin.arrays import Complex, power
+from twin.arrays import Complex, Mask, power
 from twin.channel.world import World
 from twin.exchange import Context, Measurement
-from twin.nr.pilots import same_pilots
 from twin.nr.report import Feedback
 from twin.parts import Estimator
+from twin.world.pilots import same_pilots
 
 _RIDGE = 0.3  # in snapshots' worth of power
 
@@ -50,10 +50,14 @@ class Predictor(Estimator):
         self._products = np.zeros((ues, inputs, inputs + self._size), complex)
         # Until it knows better, the filter repeats the newest pilots.
         self._repeat = np.eye(inputs, self._size)
-        self._filter: Complex = np.broadcast_to(
-            self._repeat.astype(complex), (ues, inputs, self._size)
-        )
+        self._filter: Complex = np.tile(self._repeat.astype(complex), (ues, 1, 1))
         self._filled = 0
+
+    def admit(self, ue: int, learned: None) -> None:
+        self._products[ue] = 0
+        self._filter[ue] = self._repeat
+        for rows in self._recent, *self._earlier, *self._examples:
+            rows[ue] = 0
 
     def lead_slots(self) -> int:
         return self._lead
@@ -69,19 +73,23 @@ class Predictor(Estimator):
         if self._lead and self._filled >= self._order + self._lead:
             self._examples.append(np.concatenate([self._earlier[0], newest], axis=2))
             if len(self._examples) == self.refit_slots:
-                self._refit()
+                self._refit(measurement.present)
         if self._filled < self._order:
             return received
         return (self._recent @ self._filter).reshape(received.shape)
 
-    def _refit(self) -> None:
-        rows, inputs = np.concatenate(self._examples, axis=1), self._recent.shape[2]
+    def _refit(self, present: Mask) -> None:
+        ues = slice(None) if present.all() else present
+        rows, inputs = (
+            np.concatenate([each[ues] for each in self._examples], axis=1),
+            self._recent.shape[2],
+        )
         self._products *= np.exp(-len(self._examples) / self.memory_slots)
-        self._products += rows[..., :inputs].conj().swapaxes(1, 2) @ rows
+        self._products[ues] += rows[..., :inputs].conj().swapaxes(1, 2) @ rows
         self._examples.clear()
-        gram, cross = self._products[..., :inputs].copy(), self._products[..., inputs:]
+        gram, cross = self._products[ues, :, :inputs].copy(), self._products[ues, :, inputs:]
         diagonal = np.einsum("uii->ui", gram)
         newest = power(rows).mean(axis=(1, 2))
         ridge = (_RIDGE * newest + 1e-6 * diagonal.real.mean(axis=1) + 1e-100)[:, None]
         diagonal += ridge
-        self._filter = np.linalg.solve(gram, cross + ridge[..., None] * self._repeat)
+        self._filter[ues] = np.linalg.solve(gram, cross + ridge[..., None] * self._repeat)

@@ -18,10 +18,10 @@ from twin.exchange import Context, Fit, Measurement
 from twin.learning.devices import check_device
 from twin.learning.simulated import Simulated
 from twin.learning.store import Saved
-from twin.nr.pilots import same_pilots
 from twin.nr.report import Feedback
 from twin.parts import Estimator
 from twin.streams import stream
+from twin.world.pilots import same_pilots
 from twin.world.ues import Pair
 
 _POWER_SLOTS = 200  # over which a UE averages its pilots' power
@@ -56,6 +56,9 @@ class Trained(Estimator, Simulated):
         self._history = np.zeros(shape, np.complex64)
         self._mean_power, self._heard = np.zeros(context.ues), np.zeros(context.ues)
         self._load(self.trained("estimator", context, self._train, unused={"predict"}))
+
+    def admit(self, ue: int, learned: None) -> None:
+        self._heard[ue] = 0
 
     def estimate(self, measurement: Measurement) -> Complex:
         received, present = measurement.received, measurement.present

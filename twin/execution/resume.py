@@ -12,13 +12,14 @@ import tomli_w
 from twin.errors import InputError
 from twin.execution import contents
 from twin.logs.folder import RunFolder
-from twin.logs.manifest import Manifest, PointRecord, UnitRecord
+from twin.logs.manifest import Manifest, NetworkRecord, PointRecord, UnitRecord
 from twin.provenance.own import own_code_hash, versions
 from twin.provenance.reads import changed_files
 from twin.scenario.leaks import check_leaks
 from twin.scenario.study import Study
 from twin.scenario.units import Point, Unit
 from twin.world.events import EVENTS, Event
+from twin.world.network import Deployment
 
 
 @dataclass
@@ -211,4 +212,15 @@ def _point_record(point: Point) -> PointRecord:
         coded=scenario.link is not None,
         events=[(slot, EVENTS.document(event)["kind"]) for slot, event in scenario.timeline(Event)],
         mean_power=getattr(scenario.channel, "mean_power", None),
+        network=scenario.network and _network_record(scenario.network, scenario.cell.bandwidth_mhz),
+    )
+
+
+def _network_record(network: Deployment, bandwidth_mhz: float) -> NetworkRecord:
+    cells, step = network.cells(), network.repeat_m
+    return NetworkRecord(
+        cells=[(cell.position_m.real, cell.position_m.imag, cell.bearing_deg) for cell in cells],
+        repeat_m=None if step is None else (step.real, step.imag),
+        upgraded=network.upgraded,
+        bandwidth_mhz=bandwidth_mhz,
     )

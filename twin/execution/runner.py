@@ -185,7 +185,7 @@ def _slowest_first(tasks: list[Task]) -> list[Task]:
     """Start on each offline model at once, and put last the units that would wait for it."""
     seen, ranks = set(), []
     for task in tasks:
-        parts = task.unit.policy.parts().values()
+        parts = task.unit.policy.every_part().values()
         models = str([part.document() for part in parts if part.trained_in()])
         ranks.append(1 if models == "[]" else 2 if models in seen else 0)
         seen.add(models)

@@ -30,6 +30,10 @@ class Layers:
         self.ranks[ues], self.slot[ues] = rank, report.slot
         self._lay_out()
 
+    def forget(self, ue: int) -> None:
+        self.ranks[ue] = 0
+        self._lay_out()
+
     def _lay_out(self) -> None:
         if self.most > 1:
             self.ues, layers = layer_rows(self.ranks)

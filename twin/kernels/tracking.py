@@ -82,6 +82,7 @@ def accumulate(
 
 @kernel
 def blend(
+    ues: Index,
     mean: Complex,
     fresh: Real,
     error_covariance: Complex,
@@ -90,9 +91,9 @@ def blend(
     usual: Real,
 ) -> Complex:
     """(ue * subband, port, port): fresh m m^H + doubted P + usual C, with a factor for each UE."""
-    ues, subbands, rank, ports = mean.shape
-    moment = np.empty((ues * subbands, ports, ports), np.complex64)
-    for ue in range(ues):
+    _, subbands, rank, ports = mean.shape
+    moment = np.empty((len(ues) * subbands, ports, ports), np.complex64)
+    for row, ue in enumerate(ues):
         for a in range(ports):
             for b in range(ports):
                 spread = doubted[ue] * error_covariance[ue, a, b] + usual[ue] * covariance[ue, a, b]
@@ -100,5 +101,5 @@ def blend(
                     outer = 0j
                     for k in range(rank):
                         outer += mean[ue, t, k, a] * mean[ue, t, k, b].conjugate()
-                    moment[ue * subbands + t, a, b] = fresh[ue] * outer + spread
+                    moment[row * subbands + t, a, b] = fresh[ue] * outer + spread
     return moment

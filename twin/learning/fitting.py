@@ -56,6 +56,16 @@ def load(model: Model, weights: Weights) -> Model:
     return model
 
 
+def own_part(model: Model, ue: int) -> list[torch.Tensor]:
+    return [values.detach().clone() for values in model.own_part(ue)]
+
+
+def set_own_part(model: Model, ue: int, part: list[torch.Tensor]) -> None:
+    with torch.no_grad():
+        for values, given in zip(model.own_part(ue), part, strict=True):
+            values.copy_(given)
+
+
 def train(
     start: Model,
     history: History,

@@ -7,7 +7,7 @@ import numpy as np
 from twin.arrays import Complex
 from twin.errors import PartError
 from twin.exchange import Context
-from twin.nr.pilots import row_offsets
+from twin.world.pilots import row_offsets
 
 
 @dataclass

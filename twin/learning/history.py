@@ -63,7 +63,7 @@ class History(Batch):
     noise: Any
     """(example,): the noise power."""
     ue: Any
-    """(example,): the UE's number, or -1 for a UE of the simulator."""
+    """(example,): the UE's number in the network, or -1 for a UE of the simulator."""
 
     @property
     def reports(self) -> Any:
@@ -105,11 +105,16 @@ class Histories:
         self._slots, self._tilts = np.zeros((2, ues, RECENT), np.float32)
         self._sums = np.zeros((ues, MEANS, ports, ports), np.complex64)
         self._counts = np.zeros((ues, MEANS), np.float32)
-        self.layers = Layers(context)
+        self.layers, self._numbers = Layers(context), context.numbers
 
     @property
     def known(self) -> Mask:
-        return self.layers.ranks > 0
+        return (self.layers.ranks > 0) & (self._numbers >= 0)
+
+    def forget(self, ue: int) -> None:
+        self.layers.forget(ue)
+        for values in self._reports, self._slots, self._tilts, self._sums, self._counts:
+            values[ue] = 0
 
     def add(self, report: Report, is_fine: bool) -> None:
         if self._has_neighbours:
@@ -134,7 +139,7 @@ class Histories:
         """The histories of some known UEs, subband by subband, and the power that each is over."""
         state = self._reports, self._slots, self._tilts, self._sums, self._counts
         *arrays, scale = _at(ues, slot, *state)
-        return History(*arrays, 1 / scale, ues.repeat(self.subbands)), scale  # type: ignore[call-arg]
+        return History(*arrays, 1 / scale, self._numbers[ues].repeat(self.subbands)), scale  # type: ignore[call-arg]
 
 
 @kernel

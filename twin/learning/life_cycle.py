@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import median
+from typing import Any
 
 import numpy as np
 
@@ -89,6 +90,17 @@ class LifeCycle:
         self._behind_fallback = Window(rules.validation_labels)
         self._behind_pretrained = Window(rules.validation_labels)
         self._losses: deque[float] = deque(maxlen=(_USUAL_WINDOWS + 1) * rules.validation_labels)
+
+    def own_part(self, ue: int) -> Any:
+        """What the serving model has learned of one UE."""
+        return fitting.own_part(self.model or self._first, ue)
+
+    def set_own_part(self, ue: int, part: Any) -> None:
+        """Give that to the models trained in this run or, for None, make them forget the UE."""
+        part = fitting.own_part(self._first, ue) if part is None else part
+        for model in {self.model, self._newest} - {self._first}:
+            if model is not None:
+                fitting.set_own_part(model, ue, part)
 
     def learn(self, examples: Pairs, fallback: Complex) -> None:
         """Take in new labels, with the covariances that the fallback had for them."""

@@ -40,6 +40,10 @@ class Model(torch.nn.Module, ABC):
         """Each example's loss: by default its label's negative log-likelihood under a Gaussian."""
         return gaussian_loss(self(history), labels)
 
+    def own_part(self, ue: int) -> list[Tensor]:
+        """Views of the parameters that one UE has to itself, which go with it in a handover."""
+        return []
+
     def sample(self, history: History, count: int) -> Tensor:
         """(sample, example, size) draws of h: by default from a Gaussian."""
         root = square_root(self(history))

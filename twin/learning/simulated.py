@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
+from twin.channel.generated import cell_radius_m
 from twin.channel.world import CHANNELS, World
 from twin.choices import own_code_hash
 from twin.errors import InputError, within
@@ -116,6 +117,10 @@ def fitted_simulator(changes: dict[str, Any], world: World, points: int, drops: 
     }
     if world.neighbours:
         base["neighbours"] = world.neighbours.document()
+    if world.network:
+        base["neighbours"] = {"site_distance_m": world.network.site_distance_m}
+        changed = changes.get("ues", {})
+        base["ues"] = _in_one_cell(ues, world, changed if isinstance(changed, dict) else {})
     with within("simulator"):
         named = changes.get("channel", {})
         if not isinstance(named, dict) or "model" in named:
@@ -136,6 +141,17 @@ def fitted_simulator(changes: dict[str, Any], world: World, points: int, drops: 
         ):
             raise InputError("cell: must have as many antennas and ports as the world's cell")
     return simulator
+
+
+def _in_one_cell(ues: dict[str, Any], world: World, changed: dict[str, Any]) -> dict[str, Any]:
+    """A network's [ues] table, for one of its cells."""
+    for group in [ues, *ues["groups"]]:
+        if "max_distance_m" not in changed:
+            group["max_distance_m"] = max(cell_radius_m(world), group.get("min_distance_m", 0) + 5)
+        group.pop("per_cell", None)
+    for group in ues["groups"]:
+        group["count"] = max(round(_UES_IN_A_DROP * group["count"] / world.ues.count), 1)
+    return ues
 
 
 def _dropped_at_random(ues: Ues, changes: Any) -> dict[str, Any]:

@@ -8,6 +8,15 @@ from pydantic import BaseModel
 FORMAT_VERSION = 1
 
 
+class NetworkRecord(BaseModel):
+    cells: list[tuple[float, float, float]]
+    """Each one's x and y in metres, and its bearing in degrees."""
+    repeat_m: tuple[float, float] | None
+    """The step after which a grid repeats."""
+    upgraded: list[int]
+    bandwidth_mhz: float
+
+
 class PointRecord(BaseModel):
     """What analysis needs to know of one world."""
 
@@ -26,6 +35,7 @@ class PointRecord(BaseModel):
     """The scripted events' slots and kinds."""
     mean_power: list[float] | None = None
     """What each UE's power in a trace was divided by."""
+    network: NetworkRecord | None = None
 
 
 class UnitRecord(BaseModel):

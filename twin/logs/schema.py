@@ -58,6 +58,7 @@ DATASETS = {
         _column("pmi_bits", pa.int32(), "bit", "Of the feedback bits, the schemes' payloads"),
         _column("cqi_bits", pa.int32(), "bit", "Of the feedback bits, the RI, CQIs and levels"),
         _column("rank", pa.int8(), "", "The layers that it was sent"),
+        _column("cell", pa.int16(), "", "The cell that it belongs to; null during a handover"),
         _column("ri", pa.int8(), "", "The rank that it reported in this slot"),
         *(
             _column(name, pa.float32(), "", f"Of layer {layer}, in the report about this slot")
@@ -83,13 +84,17 @@ DATASETS = {
         _column("kl", pa.float64(), "nat", "The last epoch's KL term"),
         _column("losses", pa.list_(pa.float64()), "", "Each epoch's mean loss"),
         _column("part", pa.string(), "", "The key of the part that trained"),
+        _column("cell", pa.int16(), "", "The cell that ran the job"),
     ],
     "events": [
         *_UNIT,
         *_TIME,
-        _column("kind", pa.string(), "", "A scripted event's kind, or a step in a model's life"),
+        _column(
+            "kind", pa.string(), "", "A scripted event, a step in a model's life or a handover"
+        ),
         _column("ue", pa.int32(), "", "Null if it concerns the whole cell"),
         _column("detail", pa.string(), "", "Its settings or the model's version, as JSON"),
+        _column("cell", pa.int16(), "", "Where it happened; null for a scripted event"),
     ],
     "packets": [
         *_UNIT,
@@ -108,7 +113,12 @@ DATASETS = {
         *_UNIT,
         *_TIME,
         _UE,
-        _column("x_m", pa.float32(), "m", "Along boresight; null if the channel has no positions"),
+        _column(
+            "x_m",
+            pa.float32(),
+            "m",
+            "Along the first cell's boresight; null if the channel has no positions",
+        ),
         _column("y_m", pa.float32(), "m", "Across boresight"),
         _column(
             "azimuth_deg", pa.float32(), "degree", "Of its strongest direction; null if absent"
@@ -120,6 +130,7 @@ DATASETS = {
             "1/255",
             "Its beam's field strength from -90 to 90 degrees, relative to a full-power beam",
         ),
+        _column("cell", pa.int16(), "", "As in slots"),
     ],
 }
 

@@ -62,7 +62,7 @@ class UnitLog:
         self._rows: dict[str, list[dict[str, Any]]] = {name: [] for name in self._schemas}
         for buffer in self.columns.values():
             buffer.fill(_NOT_SET[buffer.dtype.kind])
-        for name in "pmi_bits", "cqi_bits":
+        for name in "rate", "power", "rank", "pmi_bits", "cqi_bits":
             self.columns[name].fill(0)
 
     def _flush(self, count: int) -> None:

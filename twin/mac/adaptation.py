@@ -41,6 +41,12 @@ class OuterLoop(Adapter):
         odds = self.target_error_rate / (1 - self.target_error_rate)
         self._rise_db = min(self.step_db * odds, _MOST_OFFSET_DB)
 
+    def release(self, ue: int) -> Real:
+        return self._offsets_db[ue].copy()
+
+    def admit(self, ue: int, learned: Real | None) -> None:
+        self._offsets_db[ue] = self.first_offset_db if learned is None else learned
+
     def choose(self, decision: Decision) -> Index:
         lit, (rows,) = decision.ranks > 0, decision.powered.nonzero()
         shared = self._shared[decision.served.slot] = int(lit.sum() > 1)

@@ -4,8 +4,8 @@ import numpy as np
 
 from twin.arrays import Complex, Real
 from twin.exchange import Context
-from twin.nr.pilots import pilot_matrix
 from twin.nr.report import Report
+from twin.world.pilots import pilot_matrix
 
 _OFFSETS = np.array([-2, -1, 0, 1, 2])
 _ROUNDS = 8

@@ -36,7 +36,7 @@ class Budgeted(WithCodebooks):
     """
 
     bits_per_ue_slot: float = Field(16, gt=0, le=1e12)
-    """The mean feedback over all the scenario's UEs, never exceeded from slot 0 to any slot."""
+    """The mean feedback of the UEs that are awake, never exceeded from slot 0 to any slot."""
     trigger_bits: int = Field(0, ge=0, le=1000)
     """Charged to the budget for each report that is asked for on the downlink."""
     patience_slots: float = Field(25, ge=0)
@@ -71,7 +71,11 @@ class Budgeted(WithCodebooks):
         self._aim = Aim(context, self.aim_period_slots, self.ue_specific, self.turn_polarisation)
         self._ues, self._asked = np.arange(context.ues), np.full(context.ues, -_AGES)
         self._rate_at_age, self._seen = np.zeros((2, context.ues, _AGES))
+        self._listening = context.listening
         self._ages: dict[int, Index] = {}
+
+    def admit(self, ue: int, learned: None) -> None:
+        self._asked[ue], self._rate_at_age[ue], self._seen[ue] = -_AGES, 0, 0
 
     def observe(self, reports: Sequence[Report]) -> None:
         for report in reports:  # each was paid for as the largest of its kind
@@ -95,7 +99,7 @@ class Budgeted(WithCodebooks):
             self._rate_at_age[cell] += surprise / np.minimum(self._seen[cell], _RATES_IN_A_MEAN)
 
     def plan(self, slot: int, latest: Decision | None) -> Plan:
-        income = self.bits_per_ue_slot * len(self._ues)
+        income = self.bits_per_ue_slot * np.count_nonzero(self._listening)
         self._funds += income
         pilots, probe_round = self._aim.pilots(slot)
         if probe_round is not None:
@@ -121,8 +125,8 @@ class Budgeted(WithCodebooks):
 
     def _buy(self, scheme: FeedbackScheme, priority: Real, most: int) -> Mask:
         """As many of the first UEs by priority as the funds pay for."""
-        count = min(int(self._funds // self._price(scheme)), most, len(priority))
+        count = min(int(self._funds // self._price(scheme)), most, int(self._listening.sum()))
         self._funds -= count * self._price(scheme)
         chosen = np.zeros(len(priority), bool)
-        chosen[np.argsort(-priority, kind="stable")[:count]] = True
+        chosen[np.lexsort((-priority, ~self._listening))[:count]] = True
         return chosen

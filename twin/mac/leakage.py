@@ -32,6 +32,12 @@ class LeakageLoop:
         offsets_db = self._offsets_db[estimate.owners] + self._offsets_db[-1]
         return _FIRST_SHARE * estimate.error * from_db(offsets_db)
 
+    def release(self, ue: int) -> tuple[float, float]:
+        return self._offsets_db[ue], self._heard[ue]
+
+    def admit(self, ue: int, learned: tuple[float, float] | None) -> None:
+        self._offsets_db[ue], self._heard[ue] = learned or (0, 0)
+
     def acknowledge(self, decision: Decision, rates: Real) -> None:
         expected = expected_rates(decision.estimate, decision.served, decision.precoder)
         acks = rates >= _TOLERANCE * decision.by_ue(expected)

@@ -10,9 +10,9 @@ from twin.channel.world import World
 from twin.errors import InputError
 from twin.exchange import Context, Decision, Plan
 from twin.feedback.standard import SCHEMES, Combination, EnhancedType2, Type1, Type2
-from twin.nr.pilots import probes, row_offsets
 from twin.nr.report import Feedback
 from twin.parts import Belief, Estimator, FeedbackScheme, Planner
+from twin.world.pilots import probes, row_offsets
 
 
 class WithCodebooks(Planner):

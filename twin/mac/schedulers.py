@@ -68,6 +68,12 @@ class ProportionalFair(MaxRate):
     def start(self, context: Context) -> None:
         self._mean_rates = np.zeros(context.ues)
 
+    def release(self, ue: int) -> float:
+        return float(self._mean_rates[ue])
+
+    def admit(self, ue: int, learned: float | None) -> None:
+        self._mean_rates[ue] = learned or 0
+
     def acknowledge(self, decision: Decision, rates: Real) -> None:
         self._mean_rates += (rates - self._mean_rates) / self.window_slots
 

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from twin.settings import Settings
+from twin.world.scene import Scene
 
 LINK_COLUMNS = {
     "goodput_mbps": "Mbit/s",
@@ -13,6 +14,8 @@ LINK_COLUMNS = {
     "block_error": "",
     **dict.fromkeys(["offered_bytes", "delivered_bytes", "dropped_bytes", "queued_bytes"], "byte"),
 }
+_USUAL_PACKETS = {"ftp1": (500_000, 2.5), "ftp3": (500_000, 0.25), "periodic": (1500, 100.0)}
+_INACTIVITY_S = 0.1
 
 
 class Link(Settings):
@@ -24,23 +27,33 @@ class Link(Settings):
     """The most blocks of one UE that may wait for their ACK or their next turn."""
     control_symbols: int = Field(2, ge=0, le=3)
     """Of every 14, taken by the control channel."""
+    other_elements: float = Field(0, ge=0, le=100)
+    """Of a resource block's 168 in one of NR's slots, the mean taken by SSB, TRS and CSI-IM."""
 
 
 class Traffic(Settings):
     """What each UE is sent. This table implies [link]."""
 
-    model: Literal["full-buffer", "ftp3", "periodic"] = "full-buffer"
-    """Always enough; files that arrive as a Poisson process; or packets at a fixed period."""
+    model: Literal["full-buffer", "ftp1", "ftp3", "periodic"] = "full-buffer"
+    """Always enough; Poisson files, each for a new user or for lasting ones; or periodic."""
     packet_bytes: int | None = Field(None, ge=1, le=10**9)
-    """Left out: 500,000 for ftp3, and 1,500 for periodic."""
+    """Left out: 500,000 for files, and 1,500 for periodic."""
     packets_per_s: float | None = Field(None, gt=0, le=100_000)
-    """For each UE. Left out: 0.25 for ftp3, and 100 for periodic."""
+    """For each UE, or under ftp1 each cell. Left out: 2.5 for ftp1, 0.25 for ftp3, else 100."""
     queue_bytes: int = Field(50_000_000, ge=1)
     """A packet that would take a UE's queue past this is dropped."""
 
-    def fit(self) -> None:
+    inactivity_slots: int | None = Field(None, ge=0, le=10**15)
+    """A UE without data stops measuring and reporting after this long. Left out: at once under
+    ftp1, and else after 100 ms in a network and never in a single cell."""
+
+    def fit(self, world: Scene) -> None:
+        if self.inactivity_slots is None and self.model == "ftp1":
+            self.inactivity_slots = 0
+        elif self.inactivity_slots is None and world.network and self.model != "full-buffer":
+            self.inactivity_slots = round(_INACTIVITY_S / world.slot_s)
         if self.model != "full-buffer":
-            size, rate = (500_000, 0.25) if self.model == "ftp3" else (1500, 100.0)
+            size, rate = _USUAL_PACKETS[self.model]
             self.packet_bytes, self.packets_per_s = (
                 self.packet_bytes or size,
                 self.packets_per_s or rate,

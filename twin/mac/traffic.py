@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import count
 
-import numpy as np
-
 from twin.mac.settings import Traffic
+from twin.streams import Streams
+from twin.world.scene import Scene
 
 
 @dataclass(eq=False)
@@ -22,10 +22,19 @@ Segments = list[tuple[Packet | None, int]]
 """The bytes of each packet in a transport block. A full buffer's belong to no packet."""
 
 
-def arrival_slots(traffic: Traffic, slot_s: float, rng: np.random.Generator) -> Iterator[int]:
+def arrival_slots(traffic: Traffic, world: Scene, streams: Streams, ue: int) -> Iterator[int]:
     """When each of a UE's packets arrives, without end."""
-    gap_slots, phase = 1 / ((traffic.packets_per_s or 1) * slot_s), rng.random()
-    time_slots = 0.0
+    gap_slots = 1 / ((traffic.packets_per_s or 1) * world.slot_s)
+    if traffic.model == "ftp1":  # one process for all the cells, whose files go to the UEs in turn
+        rng, ues = streams("traffic"), world.ues.count
+        gap_slots /= len(world.network.cells()) if world.network else 1
+        turn, time_slots = int(rng.permutation(ues)[ue]), 0.0
+        while True:
+            times = time_slots + rng.exponential(gap_slots, ues).cumsum()
+            time_slots = times[-1]
+            yield int(times[turn])
+    rng, time_slots = streams("traffic", ue), 0.0
+    phase = rng.random()
     for number in count():
         time_slots = (
             time_slots + rng.exponential(gap_slots)
@@ -44,12 +53,11 @@ class Queue:
     def __init__(
         self,
         traffic: Traffic,
-        slot_s: float,
-        rng: np.random.Generator,
+        arrivals: Iterator[int],
         on_end: Callable[[Packet], None],
     ) -> None:
         self._traffic, self._on_end, self._endless = traffic, on_end, traffic.model == "full-buffer"
-        self._arrivals = arrival_slots(traffic, slot_s, rng)
+        self._arrivals = arrivals
         self._next_slot = next(self._arrivals)
         self._waiting: deque[tuple[Packet | None, int]] = deque()
         self.open: dict[Packet, None] = {}
@@ -59,6 +67,11 @@ class Queue:
     @property
     def has_data(self) -> bool:
         return self._endless or self.unsent > 0
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether any of its bytes are still to be delivered."""
+        return self._endless or bool(self.open)
 
     def arrive(self, slot: int, present: bool) -> None:
         while not self._endless and self._next_slot <= slot:

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from twin.arrays import Complex, Index, Records
-from twin.nr.pilots import PORT_LAYOUTS
+from twin.world.pilots import PORT_LAYOUTS
 
 
 def field_bits(values: int) -> int:

@@ -29,6 +29,9 @@ class LevelMeter:
         self._cell, self._due_slot = cell, np.zeros(ues, int)
         self._period = max(round(_PERIOD_S / slot_s), 1) if period_slots is None else period_slots
 
+    def forget(self, ue: int) -> None:
+        self._due_slot[ue] = 0
+
     def measure(
         self, slot: int, ues: Index, saturated: Mask, received: Complex, noise_rise: Real
     ) -> Index | None:

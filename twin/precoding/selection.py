@@ -5,26 +5,32 @@ power from the power spent on others, however well their beams null it:
 
     SINR_i = (1 - e_i) |h_i^H v_i|^2 / ((1 - e_i) sum_j |h_i^H v_j|^2 + l_i |h_i|^2 (1 - p_i) + n_i)
 
-Layers count as UEs, except that a UE's own layers do it no harm. Over a coded link the SINR is
-divided by a gap, and ends at that of the highest MCS.
+Layers count as UEs, except that a UE's own layers do it no harm, and its spare antennas null some
+of the others. Over a coded link the SINR is divided by a gap, and ends at that of the highest MCS.
 """
+
+from typing import Any
 
 import numpy as np
 
 from twin.arrays import Complex, Index, Mask, Real
 from twin.exchange import Estimate, Request
-from twin.kernels.jit import kernel
+from twin.kernels.jit import inline, kernel
 from twin.phy.blocks import CODED_GAP, HIGHEST_SINR
 
+_LEAST_SHARE = 1e-3
+_NULLED_BY_AN_ANTENNA = 0.5  # streams
+_LEAST_UNNULLED = 0.1
 
-def _terms(estimate: Estimate, request: Request) -> tuple[Complex, Index, Real, Real, float, float]:
+
+def _terms(estimate: Estimate, request: Request) -> tuple[Any, ...]:
     """The channels, their UEs, the noise and leakage over the share that is kept, and limits."""
     kept = 1 - estimate.error
     noise = request.noise_power / kept
     leakage = np.full(len(noise), request.leakage / kept)
     gap, highest = (CODED_GAP, HIGHEST_SINR) if request.coded else (1.0, np.inf)
     channel = np.ascontiguousarray(estimate.principal, np.complex128)
-    return channel, estimate.owners, noise, leakage, gap, highest
+    return channel, estimate.owners, noise, leakage, gap, highest, request.ue_antennas
 
 
 def expected_rates(estimate: Estimate, request: Request, precoder: Complex) -> Real:
@@ -63,6 +69,7 @@ def _rates(
     leakage: Real,
     gap: float,
     highest: float,
+    antennas: int,
 ) -> Real:
     ues, size = len(channel), channel.shape[2]
     subbands, rates = max(len(v), channel.shape[1]), np.zeros(ues)
@@ -72,6 +79,7 @@ def _rates(
         served = np.flatnonzero(shares)
         for i in served:
             h, signal, rest, others = channel[i, min(t, channel.shape[1] - 1)], 0.0, noise[i], 1.0
+            own = strangers = 0
             for j in served:
                 received = 0j
                 for a in range(size):
@@ -80,9 +88,18 @@ def _rates(
                 signal += strength * (j == i)
                 rest += strength * (owners[j] != owners[i])
                 others -= shares[j] * (owners[j] == owners[i])
+                own += shares[j] > _LEAST_SHARE and owners[j] == owners[i]
+                strangers += shares[j] > _LEAST_SHARE and owners[j] != owners[i]
             rest += leakage[i] * _inner(h, h).real * max(others, 0)
+            rest = noise[i] + (rest - noise[i]) * _unnulled(antennas - max(own, 1), strangers)
             rates[i] += np.log2(1 + min(signal / (gap * rest), highest)) / subbands
     return rates
+
+
+@inline
+def _unnulled(spare_antennas: int, streams: int) -> float:
+    """The share of other UEs' streams that is left after a receiver has nulled what it can."""
+    return max(1 - _NULLED_BY_AN_ANTENNA * spare_antennas / max(streams, 1), _LEAST_UNNULLED)
 
 
 @kernel
@@ -104,6 +121,7 @@ def _select(
     leakage: Real,
     gap: float,
     highest: float,
+    antennas: int,
 ) -> tuple[Mask, float]:
     ues, subbands, _ = channel.shape
     chosen, order = np.zeros(ues, np.bool_), np.empty(most, np.int64)
@@ -127,7 +145,8 @@ def _select(
                 for k in range(count + 1):
                     i, x = order[k], fit[t, ue, k]
                     inverse = (1 if k == count else x.real**2 + x.imag**2) / left + cost[t, k]
-                    others = count + 1 - layers[owners[i]] - (owners[i] == owners[ue])
+                    own = layers[owners[i]] + (owners[i] == owners[ue])
+                    others = (count + 1 - own) * _unnulled(antennas - own, count + 1 - own)
                     unwanted = noise[i] * (count + 1) + leakage[i] * gains[t, i] * others
                     rate += weights[i] * np.log1p(min(1 / (gap * inverse * unwanted), highest))
             if rate > best_rate:

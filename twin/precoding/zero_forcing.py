@@ -16,28 +16,38 @@ def ezf(channel: Complex, noise_power: PerUe, *, weights: PerUe = 1.0) -> Comple
     UEs that water-filling leaves dry are dropped one by one, and need no null. So are those whose
     nulls are impossible, as with equal channels or more UEs than antennas.
     """
-    if channel.ndim > 2:
-        return np.stack(
-            [ezf(each, noise_power, weights=weights) for each in channel.swapaxes(0, 1)]
-        )
-    ues, antennas = channel.shape
-    columns = channel.T * inverse_noise(noise_power, ues)
-    norms, weights = power(columns).sum(axis=0), np.full(ues, weights, np.float64)
-    precoder, served = np.zeros((antennas, ues), np.complex64), np.flatnonzero(norms * weights > 0)
-    directions = unit(columns.astype(np.complex128), axis=0)
-    while len(served) > antennas:
-        _, values, rows = np.linalg.svd(directions[:, served], full_matrices=False)
-        basis = rows.T * (values / np.sqrt(values**2 + _RIDGE))
-        served = served[_thin(basis.copy(), (norms * weights)[served], antennas)]
-    while len(served):
-        own, priority = directions[:, served], weights[served]
-        inverse = np.linalg.inv(own.conj().T @ own + _RIDGE * np.eye(len(served)))
-        shares = np.empty(len(served))
-        kept = _fill(inverse, norms[served], priority, shares)
-        if kept.all():
-            precoder[:, served] = unit(own @ inverse, axis=0) * np.sqrt(shares)
-            break
-        served = served[kept]
+    ues, antennas = len(channel), channel.shape[-1]
+    rows = (
+        channel.reshape(ues, -1, antennas).swapaxes(0, 1) * inverse_noise(noise_power, ues)[:, None]
+    )
+    norms, weights = power(rows).sum(axis=2), np.full(ues, weights, np.float64)
+    directions, wanted = np.ascontiguousarray(unit(rows), np.complex128), norms * weights > 0
+    for t in np.flatnonzero(wanted.sum(axis=1) > antennas):
+        while len(served := np.flatnonzero(wanted[t])) > antennas:
+            _, values, right = np.linalg.svd(directions[t, served].T, full_matrices=False)
+            basis = right.T * (values / np.sqrt(values**2 + _RIDGE))
+            wanted[t, served] = _thin(basis.copy(), (norms[t] * weights)[served], antennas)
+    precoder = _zero_force(directions, norms, weights, wanted)
+    return precoder if channel.ndim > 2 else precoder[0]
+
+
+@kernel
+def _zero_force(directions: Complex, norms: Real, weights: Real, wanted: Mask) -> Complex:
+    """V = H (H^H H)^-1 with water-filled columns, for (subband, ue, antenna) unit channels."""
+    subbands, ues, antennas = directions.shape
+    precoder = np.zeros((subbands, antennas, ues), np.complex64)
+    for t in range(subbands):
+        served = np.flatnonzero(wanted[t])
+        while len(served):
+            own, shares = directions[t][served], np.empty(len(served))
+            inverse = np.linalg.inv(own.conj() @ own.T + _RIDGE * np.eye(len(served)))
+            kept = _fill(inverse, norms[t][served], weights[served], shares)
+            if kept.all():
+                for k, beam in enumerate(inverse.T @ own):
+                    scale = np.sqrt(shares[k] / np.vdot(beam, beam).real)
+                    precoder[t, :, served[k]] = beam * scale
+                break
+            served = served[kept]
     return precoder
 
 

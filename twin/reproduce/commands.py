@@ -18,12 +18,12 @@ from twin import outputs
 from twin.errors import InputError
 from twin.execution.workers import new_pool
 from twin.learning.devices import check_device
-from twin.nr.pilots import port_layout
 from twin.progress import Count, posted, posting, reporting
 from twin.reproduce import beamforming as first
 from twin.reproduce import beamforming_results, estimation_results, protocol
 from twin.scenario.loading import Document
 from twin.scenario.study import world_of
+from twin.world.pilots import port_layout
 
 _FILES = {
     "beamforming": [

@@ -3,6 +3,7 @@
 from typing import Any
 
 from twin.channel.environments import ENVIRONMENTS
+from twin.mac.settings import Link
 from twin.settings import Settings
 from twin.world.cell import Cell
 from twin.world.numerology import fitting_spacing_khz, usual_spacing_khz
@@ -11,6 +12,7 @@ from twin.world.ues import USUAL_HIGH_LOSS_FRACTION, Ues
 _NEWER_KEYS: dict[type[Settings], list[str]] = {
     Cell: ["stacked", "stack_tilt_deg", "max_layers"],
     Ues: ["antennas", "in_car", "downtilt_deg", "slant_deg"],
+    Link: ["other_elements"],
 }
 
 
@@ -21,6 +23,8 @@ def as_hashed(world: dict[str, Any]) -> dict[str, Any]:
     cell = _as_released(cell, Cell)
     groups = [usual | _as_released(group, Ues) for group in ues["groups"]]
     hashed = world | {"cell": cell, "ues": usual | _as_released(ues, Ues) | {"groups": groups}}
+    if "link" in world:
+        hashed["link"] = _as_released(world["link"], Link)
     if fixed := _groups_behind_fixed_walls(world):
         hashed["fixed_walls"] = fixed
     fitting_khz = fitting_spacing_khz(cell["carrier_ghz"], cell["bandwidth_mhz"], slot_ms)

@@ -32,7 +32,7 @@ def check_leaks(scenario: Scenario, seeds: Sequence[int], cleared: set[Any] | No
 
 def _learned(scenario: Scenario) -> Iterator[tuple[str, Stretch]]:
     for name, policy in scenario.policies.items():
-        for role, part in policy.all_parts().items():
+        for role, part in policy.every_part().items():
             for key, lineage in part.learned_from().items() if isinstance(part, Learner) else ():
                 yield from ((f"policies.{name}.{role}.{key}", stretch) for stretch in lineage)
 

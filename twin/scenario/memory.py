@@ -8,6 +8,7 @@ from twin.nr.report import Feedback
 from twin.scenario.policy import Policy
 
 MOST_GB = 64
+_RAYS_BYTES = 100_000
 
 
 def check_memory(policy: Policy, world: World, feedback: Feedback) -> None:
@@ -28,5 +29,10 @@ def _least_bytes(policy: Policy, world: World, feedback: Feedback) -> Iterator[t
     ues *= world.ues.antennas
     yield "feedback.delay_slots", 8 * feedback.waiting_slots(world.slots) * ues * antennas
     yield "feedback.window_slots", 16 * feedback.window_slots * ues * subbands * world.cell.ports
-    for key, part in policy.all_parts().items():
+    if world.network:
+        links = world.ues.count * min(world.network.faded_links, len(world.network.cells()) - 1)
+        values = subbands * world.ues.antennas * antennas
+        yield "network.faded_links", 32 * links * values + links * _RAYS_BYTES
+        yield "ues.count", 256 * world.ues.count * values
+    for key, part in policy.every_part().items():
         yield from ((f"{key}.{keys}", size) for keys, size in part.least_bytes(world, feedback))

@@ -89,8 +89,8 @@ PARTS = {
 }
 
 
-class Policy(Settings):
-    """A way to run the cell. A part is a name, or a table with `kind` and that part's keys."""
+class CellPolicy(Settings):
+    """A way to run a cell. A part is a name, or a table with `kind` and that part's keys."""
 
     preset: str | None = None
     """The parts to start from. Left out: the preset named as the policy is, if there is one."""
@@ -100,6 +100,10 @@ class Policy(Settings):
     """Replaces `cell.tilt_deg` for this policy."""
     max_rank: Literal[1, 2, 3, 4] | None = None
     """Lowers `feedback.max_rank` for this policy."""
+    hand_on: bool = True
+    """In a network: what a cell has learned of a UE goes with it in a handover."""
+    pooled: bool = True
+    """In a network: the cells train one model together, on all their reports and processors."""
     plan: Annotated[Planner, PARTS["plan"]]
     estimator: Annotated[Estimator, PARTS["estimator"]]
     belief: Annotated[Belief, PARTS["belief"]]
@@ -155,6 +159,25 @@ class Policy(Settings):
         return cell.model_copy(
             update=self.model_dump(include={"pilots", "tilt_deg"}, exclude_none=True)
         )
+
+
+class Policy(CellPolicy):
+    """A way to run the cell, or a network's cells. A part is a name, or a table with `kind` and
+    that part's keys."""
+
+    others: CellPolicy | None = None
+    """A preset's name or a policy's table, for the cells that `network.upgraded` leaves out."""
+
+    def each(self) -> dict[str, CellPolicy]:
+        """Itself and that of the other cells, by what their keys start with."""
+        return {"": self} | ({"others.": self.others} if self.others else {})
+
+    def every_part(self) -> dict[str, PolicyPart]:
+        return {
+            prefix + key: part
+            for prefix, policy in self.each().items()
+            for key, part in policy.all_parts().items()
+        }
 
 
 def check_has_a_start(name: str, table: dict[str, Any]) -> None:

@@ -16,6 +16,7 @@ from twin.scenario.schema import Scenario
 from twin.settings import Settings
 from twin.world.cell import Cell
 from twin.world.events import EVENTS
+from twin.world.network import Deployment, Handover, Mast
 from twin.world.ues import Ues
 
 _BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
@@ -27,7 +28,9 @@ def json_schema() -> str:
     schema = Scenario.model_json_schema()
     policy, presets = schema["$defs"]["Policy"], {"enum": list(PRESETS)}
     del policy["required"]
+    del schema["$defs"]["CellPolicy"]["required"]
     policy["properties"]["preset"] = presets
+    policy["properties"]["others"]["anyOf"].append(presets)
     policies = schema["properties"]["policies"]
     policies["additionalProperties"] = {"anyOf": [presets, policies["additionalProperties"]]}
     schema["properties"]["sweep"] = {"type": "object", "description": "Keys and their values."}
@@ -52,6 +55,7 @@ def markdown() -> str:
                 "feedback",
                 "policies",
                 "neighbours",
+                "network",
                 "link",
                 "traffic",
             },
@@ -63,6 +67,9 @@ def markdown() -> str:
         *_section("## `[link]`", Link),
         *_section("## `[traffic]`", Traffic),
         *_section("## `[neighbours]`", Neighbours),
+        *_section("## `[network]`", Deployment, {"handover"}),
+        *_section("## `[[network.sites]]`", Mast),
+        *_section("## `[network.handover]`", Handover),
         *_kinds("## `[[events]]`", EVENTS),
         *_section("## `[policies.NAME]`", Policy, set(PARTS)),
         "",

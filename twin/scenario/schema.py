@@ -8,11 +8,11 @@ from pydantic import Field, field_validator
 from twin.channel.world import World
 from twin.errors import InputError, within
 from twin.mac.settings import LINK_COLUMNS, Link, Traffic
-from twin.nr.pilots import pilot_matrix
 from twin.nr.report import Feedback
 from twin.scenario.memory import check_memory
-from twin.scenario.policy import Policy, check_has_a_start
+from twin.scenario.policy import CellPolicy, Policy, check_has_a_start
 from twin.scenario.presets import PRESETS
+from twin.world.pilots import pilot_matrix
 
 MOST_UNITS = 10_000
 
@@ -47,16 +47,19 @@ class Scenario(World):
         scenario = super().fitted()
         if scenario.traffic:
             _check_traffic(scenario.traffic)
-            scenario.traffic.fit()
+            scenario.traffic.fit(scenario)
             scenario.link = scenario.link or Link()
         if scenario.link:
             _check_numerology(scenario)
         if not scenario.policies:
             raise InputError("policies: is empty; add a table such as [policies.online-cvae]")
         for name, policy in scenario.policies.items():
-            pilots = pilot_matrix(policy.own_cell(scenario.cell))
-            with within(f"policies.{name}"):
-                _fit_policy(policy, scenario, pilots)
+            if policy.others and not (scenario.network and scenario.network.upgraded):
+                raise InputError(f"policies.{name}.others: needs a list in network.upgraded")
+            for prefix, own in policy.each().items():
+                pilots = pilot_matrix(own.own_cell(scenario.cell))
+                with within(f"policies.{name}.{prefix}".rstrip(".")):
+                    _fit_policy(own, scenario, pilots)
             with within(f"policies.{name}", ": "):
                 check_memory(policy, scenario, scenario.feedback)
         return scenario
@@ -64,9 +67,9 @@ class Scenario(World):
     def own_columns(self) -> dict[str, str]:
         """The columns of `slots` that only some scenarios have, with their units."""
         columns = (LINK_COLUMNS if self.link else {}) | (
-            {"interference_db": "dB"} if self.neighbours else {}
+            {"interference_db": "dB"} if self.neighbours or self.network else {}
         )
-        parts = [part for policy in self.policies.values() for part in policy.all_parts().values()]
+        parts = [part for policy in self.policies.values() for part in policy.every_part().values()]
         return columns | {
             name: unit for part in [*parts, self.channel] for name, unit in part.columns.items()
         }
@@ -80,8 +83,8 @@ def _check_traffic(traffic: Traffic) -> None:
     given = traffic.model_fields_set
     if "model" not in given and (sized := given & {"packet_bytes", "packets_per_s"}):
         raise InputError(
-            f'traffic.model: missing; {min(sized)} needs "ftp3" or "periodic", since a full '
-            "buffer has no packets"
+            f'traffic.model: missing; {min(sized)} needs "ftp1", "ftp3" or "periodic", since '
+            "a full buffer has no packets"
         )
 
 
@@ -96,7 +99,7 @@ def _check_numerology(scenario: Scenario) -> None:
         )
 
 
-def _fit_policy(policy: Policy, scenario: Scenario, pilots: Any) -> None:
+def _fit_policy(policy: CellPolicy, scenario: Scenario, pilots: Any) -> None:
     policy.plan.suit(policy.belief, policy.estimator, scenario.feedback)
     for key, part in policy.all_parts().items():
         with within(key):

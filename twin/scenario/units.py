@@ -45,7 +45,7 @@ class Unit:
 
     @cached_property
     def settings_hash(self) -> str:
-        code = [part.code_hash() for part in self.policy.parts().values()]
+        code = [part.code_hash() for part in self.policy.every_part().values()]
         return digest([by_content(self.policy.document()), code])
 
     @property

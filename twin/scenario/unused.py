@@ -49,12 +49,12 @@ def _unused(scenario: Scenario) -> Iterator[tuple[str, Any, str]]:
     for key in "los", "release":
         if key not in type(channel).model_fields:
             yield f"channel.{key}", None, "only uma, umi and rma have it"
-    parts = [part for policy in scenario.policies.values() for part in policy.all_parts().values()]
+    parts = [part for policy in scenario.policies.values() for part in policy.every_part().values()]
     if channel.recorded and not any(part.trained_in() for part in parts):
         described = Group().document() | channel.described().get("ues", {})
         for key in Group.model_fields.keys() - {"count"}:
             yield f"ues.{key}", described.get(key), "the channel is read from a file"
-    for key in ues.model_fields_set - {"count", "groups"} if ues.groups else ():
+    for key in ues.model_fields_set - {"count", "groups", "antennas"} if ues.groups else ():
         if all(getattr(group, key) != getattr(ues, key) for group in ues.groups):
             yield f"ues.{key}", None, f"every group sets its own; use ues.groups.*.{key}"
 

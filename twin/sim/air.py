@@ -1,66 +1,115 @@
-"""The world's process: the true channel, which only the UEs and the downlink may look at."""
+"""The true channel of one cell, which only its UEs and the downlink may look at."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
 
 import numpy as np
 
-from twin.arrays import Real
+from twin.arrays import Complex, Index, Mask, Real
 from twin.channel.neighbours import Interference
 from twin.channel.world import Playback, by_receiver
 from twin.feedback.measurement import PilotNoise
-from twin.parts import Belief
-from twin.phy.modes import eigenmodes
+from twin.phy.reception import Beams
 from twin.scenario.schema import Scenario
 from twin.sim.clock import Clock, Phase, Process
 from twin.streams import Streams
 from twin.world.events import Block
 
 
-class Air:
-    """This slot's `channel`, who is `present`, the pilots' `noise`, and whose report is `lost`.
+@dataclass
+class Noise:
+    """What the UEs find beside the pilots."""
 
-    The channel is (ue, subband, rx, antenna). `noise_power` is each UE's noise plus interference at
-    one antenna, `noise_rise` that over the noise, and `covariance` the same between its antennas.
-    """
+    on_pilots: Complex
+    """(ue, subband, rx, port)."""
+    rise: Real
+    """(ue,): interference and noise at one antenna, over the noise."""
+    colour: Complex | None = None
+    """(ue, subband, rx, rx): their covariance over that level, unless it is white."""
+
+
+class Air(ABC):
+    """What one cell's processes see of this slot. Its arrays have a row for each of `ues`."""
+
+    ues: Index
+    """The network's number of the UE in each of the cell's places, or -1 for a free one."""
+    channel: Complex
+    """(ue, subband, rx, antenna)."""
+    present: Mask
+    lost: Mask
+    """Whose reports on this slot do not arrive."""
+    rise: Real
+    """As in `Noise`, for this slot's data. NaN where it is not known."""
+    beams: Beams | None = None
+    """The latest that the cell sent."""
+
+    @abstractmethod
+    def wake(self, listening: Mask) -> None:
+        """Make the channels of these UEs ready. Any other's may be zero."""
+
+    @abstractmethod
+    def noise(self, listening: Mask) -> Noise:
+        """What these UEs measure, before this slot's beams are chosen."""
+
+    @abstractmethod
+    def covariance(self, served: Mask) -> Complex:
+        """(ue, subband or 1, rx, rx): of the noise and interference in these UEs' data."""
+
+
+class LoneAir(Air):
+    """That of a single cell, with or without [neighbours]."""
 
     def __init__(self, clock: Clock, scenario: Scenario, streams: Streams) -> None:
-        self.playback = Playback(scenario.world(), streams)
-        self.pilot_noise = PilotNoise(scenario, scenario.feedback, streams)
-        self._clock, self._loss, self._slots = clock, scenario.feedback.loss, scenario.slots
-        ues = range(scenario.ues.count if self._loss else 0)
-        self._loss_rngs = [streams("uplink loss", ue) for ue in ues]
-        self._thermal_power, self._ues = scenario.cell.noise_power, scenario.ues.count
-        self._white = np.eye(scenario.ues.antennas, dtype=complex)
-        self.interference = scenario.neighbours and Interference(
-            scenario, scenario.neighbours, self.playback.model, streams
+        self._playback = Playback(scenario.world(), streams)
+        self.model, self.ues = self._playback.model, np.arange(scenario.ues.count)
+        self._pilot_noise = PilotNoise(scenario, scenario.feedback, streams)
+        self._clock, self._losses = clock, Losses(scenario, streams)
+        self._thermal = scenario.cell.noise_power * np.eye(scenario.ues.antennas, dtype=complex)
+        self._neighbours = scenario.neighbours and Interference(
+            scenario, scenario.neighbours, self.model, streams
         )
+        self._noise_power = scenario.cell.noise_power
 
     def advance(self) -> Process:
-        for block in self.playback.blocks(start_small=True):
+        for block in self._playback.blocks(start_small=True):
             count, block.channel = len(block.slots), by_receiver(block.channel)
-            noise = self.pilot_noise.draw(count)
-            rise: Real = np.ones((count, self._ues))
-            if self.interference:
-                rise = self._interfere(self.interference, block)
+            noise, lost = self._pilot_noise.draw(count), self._losses.draw(count)
+            rise: Real = np.ones(block.present.shape)
+            if self._neighbours:
+                rise = self._interfere(self._neighbours, block)
                 noise *= np.sqrt(rise, dtype=np.float32)[..., None, None, None]
-            noise_power, lost = rise * self._thermal_power, np.zeros_like(block.present)
-            covariance = noise_power[..., None, None, None] * self._white
-            for ue, rng in enumerate(self._loss_rngs):
-                lost[:, ue] = rng.random(count) < self._loss
+            covariance = rise[..., None, None, None] * self._thermal
             for k, slot in enumerate(block.slots.tolist()):
                 yield self._clock.at(slot, Phase.WORLD)
                 self.channel, self.present, self.lost = block.channel[k], block.present[k], lost[k]
-                self.noise, self.noise_rise, self.noise_power = noise[k], rise[k], noise_power[k]
-                self.covariance = covariance[k]
+                self.rise, self._noise, self._covariance = rise[k], noise[k], covariance[k]
 
-    def reveal_to(self, oracle: Belief) -> Process:
-        """A belief is at the cell's noise power, as a CQI is."""
-        for slot in range(self._slots):
-            yield self._clock.at(slot, Phase.MEASURE)
-            scale = np.sqrt(self.noise_rise, dtype=np.float32)[:, None, None, None]
-            modes = eigenmodes(self.channel / scale)
-            oracle.reveal(modes if oracle.handles_layers else modes[:, :, 0])
+    def wake(self, listening: Mask) -> None:
+        """All are ready."""
+
+    def noise(self, listening: Mask) -> Noise:
+        return Noise(self._noise, self.rise)
+
+    def covariance(self, served: Mask) -> Complex:
+        return self._covariance
 
     def _interfere(self, neighbours: Interference, block: Block) -> Real:
         """Give the block its handovers, and return its (slot, ue) noise rise."""
         boost, interference = neighbours.advance(block.slots)
         block.channel = block.channel * np.sqrt(boost, dtype=np.float32)[..., None, None, None]
-        return 1 + interference / self._thermal_power
+        return 1 + interference / self._noise_power
+
+
+class Losses:
+    """Which UEs' reports the uplink loses."""
+
+    def __init__(self, scenario: Scenario, streams: Streams) -> None:
+        self._loss, self._ues = scenario.feedback.loss, scenario.ues.count
+        self._rngs = [streams("uplink loss", ue) for ue in range(self._ues if self._loss else 0)]
+
+    def draw(self, slots: int) -> Mask:
+        """(slot, ue) for the next slots."""
+        lost = np.zeros((slots, self._ues), bool)
+        for ue, rng in enumerate(self._rngs):
+            lost[:, ue] = rng.random(slots) < self._loss
+        return lost

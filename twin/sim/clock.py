@@ -13,11 +13,13 @@ class Phase(IntEnum):
     """Each slot runs through these in order."""
 
     WORLD = 0
-    MEASURE = 1
-    DELIVER = 2
-    TRAIN = 3
-    TRANSMIT = 4
-    RECEIVE = 5
+    MOVE = 1
+    ARRIVE = 2
+    MEASURE = 3
+    DELIVER = 4
+    TRAIN = 5
+    TRANSMIT = 6
+    RECEIVE = 7
 
 
 PHASES = len(Phase)

@@ -1,50 +1,26 @@
-"""The downlink's process: what the true channel makes of the base station's decisions."""
+"""A cell's downlink: what the true channel makes of the base station's decisions."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Generator
 
 import numpy as np
+import simpy
 
-from twin.arrays import Mask, Real
+from twin.arrays import Real
 from twin.errors import PartError
-from twin.exchange import Decision
-from twin.nr.report import Message
 from twin.phy.reception import Beams
 from twin.sim.air import Air
-from twin.sim.clock import Clock, Phase, Process
+from twin.sim.clock import Clock
 from twin.sim.delay_line import DelayLine
+from twin.sim.outcomes import Outcome
 from twin.sim.station import BaseStation
 from twin.sim.terminals import Terminals
-from twin.sim.transport import EndedPacket, Transport
+from twin.sim.transport import Transport
 
 _POWER_LIMIT = 1 + 1e-4
 
 
-@dataclass
-class Outcome:
-    """What happened in one slot. The arrays are (ue,) unless said."""
-
-    slot: int
-    rates: Real
-    """log2(1 + SINR) in bit/s/Hz, as the mean over subbands of its layers' sum."""
-    sinr: Real
-    """(ue, subband), linear. Above rank 1 it has the rows of the decision's estimate."""
-    power: Real
-    """Each UE's share of the transmit power."""
-    present: Mask
-    decision: Decision
-    """What the base station believed and sent."""
-    reports: Sequence[Message]
-    """What the UEs sent, lost or not."""
-    pilot_ports: int
-    link: Mapping[str, Real] = field(default_factory=dict)
-    """With a [link]: its columns of the log, such as `goodput_mbps`."""
-    packets: Sequence[EndedPacket] = ()
-    """Those that were delivered or dropped in this slot, and in the last slot all that are left."""
-
-
 class Downlink:
-    """Scores each slot, sends its ACKs back, and hands its outcome to the listener."""
+    """Every cell must `transmit` before any may `receive`."""
 
     def __init__(
         self,
@@ -54,36 +30,31 @@ class Downlink:
         terminals: Terminals,
         transport: Transport | None,
     ) -> None:
-        self._clock, self._air, self._station = clock, air, station
-        self._terminals, self._transport = terminals, transport
+        self._air, self._station, self._terminals = air, station, terminals
+        self._transport = transport
         self._acknowledgements = DelayLine(clock, station.lead_slots, self._acknowledge)
 
-    def transmit(self, slots: int, listener: Callable[[Outcome], None]) -> Process:
-        for slot in range(slots):
-            yield self._clock.at(slot, Phase.RECEIVE)
-            outcome = self._receive(slot, self._station.decision)
-            self._acknowledgements.send(slot, outcome.rates.copy())
-            if transport := self._transport:
-                outcome.link = yield from transport.send(
-                    outcome.decision, outcome.sinr, outcome.pilot_ports
-                )
-                outcome.packets = transport.ended_packets(is_last=slot == slots - 1)
-            listener(outcome)
-
-    def _receive(self, slot: int, decision: Decision) -> Outcome:
-        air, terminals, beams = self._air, self._terminals, Beams(decision.precoder)
+    def transmit(self, slot: int) -> None:
+        decision = self._station.decision
+        self._air.beams = self._beams = beams = Beams(decision.precoder)
         if not beams.most_power <= _POWER_LIMIT or beams.shares @ ~decision.served.active:
             raise PartError(
                 f"the precoder of slot {slot} has power {beams.most_power:.6g}; it must be finite, "
                 "at most 1, and zero for the UEs that are not scheduled"
             )
-        sinr = beams.sinrs(air.channel, decision.estimate.owners, air.covariance)
+
+    def receive(self, slot: int) -> Generator[simpy.Event, None, Outcome]:
+        """Score the slot, and send its ACKs back."""
+        air, terminals, decision = self._air, self._terminals, self._station.decision
+        power = decision.by_ue(self._beams.shares)
+        sinr = self._beams.sinrs(air.channel, decision.estimate.owners, air.covariance(power > 0))
         rates = decision.by_ue(np.log1p(sinr).sum(axis=1) / (np.log(2) * sinr.shape[1]))
-        reports = [message for message, _ in terminals.sent]
-        power = decision.by_ue(beams.shares)
-        return Outcome(
-            slot, rates, sinr, power, air.present, decision, reports, terminals.pilot_ports
-        )
+        reports, ports = [message for message, _ in terminals.sent], terminals.pilot_ports
+        outcome = Outcome(slot, rates, sinr, power, air.present, decision, reports, ports)
+        self._acknowledgements.send(slot, rates.copy())
+        if self._transport:
+            outcome.link = yield from self._transport.send(decision, sinr, ports)
+        return outcome
 
     def _acknowledge(self, slot: int, rates: Real) -> None:
         """Over a coded link the base station hears ACKs, and never the Shannon rates."""

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Generator
+from typing import Any
 
 import numpy as np
 import simpy
@@ -15,7 +16,7 @@ from twin.nr import levels
 from twin.nr.codebook import Codebook
 from twin.nr.report import Message, Occasion
 from twin.parts import FeedbackScheme
-from twin.scenario.policy import Policy
+from twin.scenario.policy import CellPolicy
 from twin.sim import contracts
 from twin.sim.clock import Clock, Phase, Process
 from twin.sim.console import Console
@@ -31,7 +32,7 @@ class BaseStation:
         self,
         clock: Clock,
         context: Context,
-        policy: Policy,
+        policy: CellPolicy,
         decoder_of: Callable[[FeedbackScheme | Codebook], Decoder],
         tell_of_loss: Callable[[int, tuple[FeedbackScheme, Occasion]], None],
         console: Console,
@@ -56,6 +57,15 @@ class BaseStation:
     def plan_for(self, slot: int) -> Plan:
         return self._plans[slot]
 
+    def release(self, ue: int) -> Any:
+        return self._leakage.release(ue)
+
+    def admit(self, ue: int, learned: Any) -> None:
+        """It is not served before its first report, since a belief may be of its forerunner."""
+        self._leakage.admit(ue, learned)
+        self._port_snr[ue], waits = 0, not self._policy.belief.is_oracle
+        self._missed[ue] = waits * self._context.feedback.missed_reports
+
     def receive(self, slot: int, messages: list[Message]) -> None:
         """Decode the messages on a past slot, and note who failed to send one."""
         plan, reports = self._plans.pop(slot), []
@@ -78,7 +88,7 @@ class BaseStation:
         """Tell both ends of each scheme whose reports were asked for and did not come."""
         target_slot = slot + self._policy.estimator.lead_slots()
         for scheme, asked in plan.reports:
-            if len(ues := np.flatnonzero(asked & (self._missed > 0))):
+            if len(ues := np.flatnonzero(asked & (self._missed > 0) & self._context.listening)):
                 decoder = self._decoder_of(scheme)
                 occasion = Occasion.of(ues, slot, target_slot, plan.pilots)
                 decoder.own.lost(occasion.occasion())
@@ -106,7 +116,7 @@ class BaseStation:
     def _decide(self, slot: int, waiting: Mask) -> Generator[simpy.Event, None, Decision]:
         policy, context, ask = self._policy, self._context, self._console.ask
         heard = self._missed < context.feedback.missed_reports
-        limits = context.coded, context.cell.max_layers
+        limits = context.coded, context.cell.max_layers, context.ue_antennas
         request = Request(slot, heard & waiting, self._noise_power, self._weights, 0, *limits)
 
         estimate = yield from ask("belief", policy.belief.estimate, request)

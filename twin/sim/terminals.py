@@ -14,7 +14,7 @@ from twin.nr import levels
 from twin.nr.codebook import Codebook
 from twin.nr.report import Message, Occasion
 from twin.parts import Estimator, FeedbackScheme
-from twin.sim.air import Air
+from twin.sim.air import Air, Noise
 from twin.sim.clock import Clock, Phase, Process
 from twin.sim.console import Console
 from twin.sim.delay_line import DelayLine
@@ -35,7 +35,9 @@ class Terminals:
     ) -> None:
         self._clock, self._slots, self._air, self._console = clock, context.slots, air, console
         self._estimator, self._encoder_of = estimator, encoder_of
-        self._window = Window(context.feedback)
+        self._window, self._listening = Window(context.feedback), context.listening
+        self._noise_power = context.cell.noise_power
+        self._pilot_noise_power = context.feedback.pilot_noise_power(self._noise_power)
         self._always_sounded = estimator.remembers or context.feedback.window_slots > 1
         self._meter = levels.LevelMeter(
             context.cell, context.ues, context.slot_s, context.feedback.level_period_slots
@@ -43,7 +45,7 @@ class Terminals:
         self.sent: list[tuple[Message, Complex]] = []
 
     def report(self, plan_for: Callable[[int], Plan], uplink: DelayLine[list[Message]]) -> Process:
-        air = self._air
+        air, listening = self._air, self._listening
         for slot in range(self._slots):
             yield self._clock.at(slot, Phase.MEASURE)
             plan, self.sent = plan_for(slot), []
@@ -52,27 +54,33 @@ class Terminals:
             )
             self.pilot_ports = sounded * plan.pilots.size // plan.pilots.shape[-2]
             if sounded or self._console.wants("estimator"):
-                heard = on_ports(air.channel, plan.pilots) + air.noise
-                estimate = yield from self._estimate(slot, plan.pilots, heard)
-                self.sent = self._send(slot, plan, heard, estimate)
+                present = air.present & listening
+                noise = air.noise(present)
+                heard = on_ports(air.channel, plan.pilots) + noise.on_pilots
+                measurement = Measurement(
+                    slot, plan.pilots, heard, present, self._pilot_noise_power * noise.rise
+                )
+                estimate = yield from self._estimate(measurement)
+                self.sent = self._send(plan, measurement, estimate, noise)
             arriving = [message for message, _ in self.sent]
             if np.count_nonzero(air.lost):
                 arriving = [message.only(~air.lost[message.ues]) for message in arriving]
             uplink.send(slot, [message for message in arriving if len(message.ues)])
 
+    def forget(self, ue: int) -> None:
+        self._window.forget(ue)
+        self._meter.forget(ue)
+
     def hear_of_loss(self, _slot: int, loss: tuple[FeedbackScheme, Occasion]) -> None:
         scheme, occasion = loss
         self._encoder_of(scheme).own.lost(occasion)
 
-    def _estimate(
-        self, slot: int, pilots: Complex, heard: Complex
-    ) -> Generator[simpy.Event, None, Complex]:
+    def _estimate(self, measurement: Measurement) -> Generator[simpy.Event, None, Complex]:
         """The estimator's answer to (ue, subband, rx, port) pilots, in that shape."""
-        air, estimator, antennas = self._air, self._estimator, heard.shape[2]
-        noise_power = air.pilot_noise.power * air.noise_rise
-        measurement = Measurement(slot, pilots, heard, air.present, noise_power)
-        if antennas == 1:
-            measurement.received = heard[:, :, 0]
+        estimator, heard, slot = self._estimator, measurement.received, measurement.slot
+        if (antennas := heard.shape[2]) == 1:
+            facts = measurement.present, measurement.noise_power
+            measurement = Measurement(slot, measurement.pilots, heard[:, :, 0], *facts)
         elif not estimator.sees_antennas:
             measurement = _by_antenna(measurement)
         estimate = yield from self._console.ask("estimator", estimator.estimate, measurement)
@@ -87,19 +95,20 @@ class Terminals:
         return estimate.reshape(len(heard), antennas, *wanted[1:]).swapaxes(1, 2)
 
     def _send(
-        self, slot: int, plan: Plan, heard: Complex, estimate: Complex
+        self, plan: Plan, measurement: Measurement, estimate: Complex, noise: Noise
     ) -> list[tuple[Message, Complex]]:
-        air, sent = self._air, []
-        snapshots = self._window.slide(estimate[None], plan.pilots, air.noise_power)[:, 0]
+        slot, sent, noise_power = measurement.slot, [], self._noise_power * noise.rise
+        snapshots = self._window.slide(estimate[None], plan.pilots, noise_power)[:, 0]
         for scheme, asked in plan.reports:
-            (ues,) = (asked & air.present).nonzero()
+            (ues,) = (asked & measurement.present).nonzero()
             if len(ues):
                 occasion = Occasion.of(ues, slot, slot + self._estimator.lead_slots(), plan.pilots)
                 own = snapshots if len(ues) == len(asked) else snapshots[:, ues]
-                sent += self._encoder_of(scheme).send(own, occasion)
+                colour = None if noise.colour is None else noise.colour[ues]
+                sent += self._encoder_of(scheme).send(own, occasion, colour)
         for message, _ in sent:
             message.levels = self._meter.measure(
-                slot, message.ues, message.saturated, heard, air.noise_rise
+                slot, message.ues, message.saturated, measurement.received, noise.rise
             )
             if message.levels is not None:
                 message.cqi_bits += levels.BITS * (message.levels != levels.NOT_SENT).sum(axis=1)

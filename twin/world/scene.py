@@ -9,6 +9,7 @@ from twin.errors import InputError
 from twin.settings import Settings
 from twin.world.cell import Cell
 from twin.world.events import EVENTS, AntennaEvent, Event, UeEvent
+from twin.world.network import Deployment
 from twin.world.ues import Ues
 
 MOST_SLOTS = 100_000_000
@@ -28,6 +29,7 @@ class Scene(Settings):
     """Length of a slot."""
     cell: Cell = Field(default_factory=Cell)
     ues: Ues = Field(default_factory=Ues)
+    network: Deployment | None = None
     events: list[Annotated[Event, EVENTS]] = Field([], max_length=10_000)
 
     @property

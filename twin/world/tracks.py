@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from twin.arrays import Index, Mask, Real
+from twin.arrays import Index, Real
 from twin.errors import InputError
-from twin.world.ues import Group
+from twin.world.areas import Area
 
 # A route is laid out this far beyond the last slot, so that a longer run starts the same.
 _SPARE_M = 200.0
@@ -36,6 +36,20 @@ class Track:
         """Metres travelled by each slot."""
         return np.interp(slots, self.slots, self.travelled_m)
 
+    @cached_property
+    def most_m_per_slot(self) -> float:
+        return float(
+            (np.diff(self.travelled_m) / np.maximum(np.diff(self.slots), 1e-9)).max(initial=0)
+        )
+
+    def going_on(self, slot: int) -> Real:
+        """The xy at a slot that may lie a little past the last, as in a longer run."""
+        last, last_m = self.slots[-1], self.travelled_m[-1]
+        if slot <= last or len(self.slots) == 1:
+            return self.point(self.distance(np.array(slot)))
+        speed = (last_m - self.travelled_m[-2]) / (last - self.slots[-2])
+        return self.point(last_m + speed * (slot - last))
+
     def point(self, distance_m: Real) -> Real:
         """(point, xy) at these distances along the route."""
         return np.stack([np.interp(distance_m, self._lengths_m, c) for c in self._axes_m], -1)
@@ -51,16 +65,17 @@ def recorded_track(rows: Real, slot_s: float) -> Track:
 
 
 def random_track(
-    group: Group,
+    area: Area,
     speed_changes: Sequence[tuple[int, float]],
     slots: int,
     slot_s: float,
     rng: np.random.Generator,
 ) -> Track:
     """A track of the group's kind. `speed_changes` holds (slot, speed_kmh) in order of time."""
+    group = area.group
     knots, speeds_kmh = np.array([(0, group.speed_kmh), *speed_changes, (slots, 0)]).T
     travelled = np.concatenate([[0], (np.diff(knots) * slot_s * speeds_kmh[:-1] / 3.6).cumsum()])
-    route = _ROUTES[group.mobility](group, rng)
+    route = _ROUTES[group.mobility](area, rng)
     corners, length = [next(route)], 0.0
     while length < travelled[-1] + _SPARE_M:
         corners.append(next(route))
@@ -72,40 +87,27 @@ def random_track(
 # Within a route, a point is the complex number x + jy.
 
 
-def inside(group: Group, points: complex | np.ndarray) -> Mask:
-    """Whether points x + jy lie in the group's sector."""
-    radius = np.abs(points)
-    in_ring = (group.min_distance_m <= radius) & (radius <= group.max_distance_m)
-    return in_ring & (np.abs(np.angle(points, deg=True)) <= group.sector_deg / 2)
-
-
-def _anywhere(group: Group, rng: np.random.Generator) -> complex:
-    radius = np.sqrt(rng.uniform(group.min_distance_m**2, group.max_distance_m**2))
-    return complex(radius * np.exp(1j * np.radians(rng.uniform(-0.5, 0.5) * group.sector_deg)))
-
-
-def _first_point(group: Group, rng: np.random.Generator) -> complex:
-    return complex(*group.position_m) if group.position_m else _anywhere(group, rng)
-
-
-def _leg_is_inside(group: Group, start: complex, end: complex) -> bool:
+def _leg_is_inside(area: Area, start: complex, end: complex) -> bool:
     points = np.linspace(start, end, 2 + int(abs(end - start) / _STEP_M))
-    return bool(inside(group, points).all())
+    return bool(area.holds(points).all())
 
 
-def _straight(group: Group, rng: np.random.Generator) -> Iterator[complex]:
-    point = _first_point(group, rng)
+def _straight(area: Area, rng: np.random.Generator) -> Iterator[complex]:
+    group, point = area.group, area.first_point(rng)
     heading_deg = rng.uniform(0, 360) if group.heading_deg is None else group.heading_deg
     heading = np.exp(1j * np.radians(heading_deg))
     steps = np.arange(0, 2 * group.max_distance_m + 1, _STEP_M)
     yield point
     while True:
         ahead = point + heading * steps
-        out = max(int(inside(group, ahead).argmin()), 1)
+        if (inside := area.holds(ahead)).all():
+            yield (point := complex(ahead[-1]))
+            continue
+        out = max(int(inside.argmin()), 1)
         if out == 1:  # in a corner, where a rebound may lead out again
             heading = np.exp(2j * np.pi * rng.random())
             continue
-        point, beyond = complex(ahead[out - 1]), ahead[out]
+        point, beyond = complex(ahead[out - 1]), area.from_site(ahead[out])
         yield point
         normal = beyond / abs(beyond)
         if group.min_distance_m <= abs(beyond) <= group.max_distance_m:
@@ -113,37 +115,39 @@ def _straight(group: Group, rng: np.random.Generator) -> Iterator[complex]:
         heading = -heading.conjugate() * normal**2
 
 
-def _waypoints(group: Group, rng: np.random.Generator) -> Iterator[complex]:
-    point = _first_point(group, rng)
+def _waypoints(area: Area, rng: np.random.Generator) -> Iterator[complex]:
+    point = area.first_point(rng)
     yield point
     while True:
-        goal = _anywhere(group, rng)
-        if _leg_is_inside(group, point, goal):
+        goal = area.anywhere(rng)
+        if _leg_is_inside(area, point, goal):
             point = goal
             yield point
 
 
-def _streets(group: Group, rng: np.random.Generator) -> Iterator[complex]:
+def _streets(area: Area, rng: np.random.Generator) -> Iterator[complex]:
     """At a crossing a UE goes on, left or right with odds 2:1:1, and back at a dead end."""
-    point, crossing, heading = _first_street(group, rng)
+    group = area.group
+    point, crossing, heading = _first_street(area, rng)
     yield point
     while True:
         yield crossing
         turns = heading * np.array([1, 1, 1j, -1j])
         ends = crossing + turns * group.block_m
-        open_turns = turns[[_leg_is_inside(group, crossing, end) for end in ends]]
+        open_turns = turns[[_leg_is_inside(area, crossing, end) for end in ends]]
         heading = complex(rng.choice(open_turns)) if len(open_turns) else -heading
         crossing += heading * group.block_m
 
 
-def _first_street(group: Group, rng: np.random.Generator) -> tuple[complex, complex, complex]:
+def _first_street(area: Area, rng: np.random.Generator) -> tuple[complex, complex, complex]:
     """A point on a street in the sector, the crossing ahead of it, and the heading."""
+    group = area.group
     for _ in range(1000):
-        near = _first_point(group, rng)
+        near = area.first_point(rng)
         behind = complex(np.round(near / group.block_m) * group.block_m)
         heading = complex(rng.choice([1, -1, 1j, -1j]))
         ahead = behind + heading * group.block_m
-        if _leg_is_inside(group, behind, ahead):
+        if _leg_is_inside(area, behind, ahead):
             along = 0 if group.position_m else rng.random()
             return behind + along * (ahead - behind), ahead, heading
     raise InputError(f"ues.block_m: no street of {group.block_m:g} m fits there; make it shorter")

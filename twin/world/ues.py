@@ -36,6 +36,8 @@ class Group(Settings):
 
     count: int = Field(10, ge=1, le=MOST_UES)
     """Number of UEs. A trace or a track file gives it itself."""
+    per_cell: int | None = Field(None, ge=1, le=MOST_UES)
+    """In a [network]: this many start in each cell, in place of `count`. Left out: 10."""
     speed_kmh: float = Field(30, ge=0, le=500)
     """Speed; 0 stands still."""
     mobility: Literal["straight", "waypoint", "street-grid", "track"] = "straight"
@@ -101,7 +103,7 @@ class Ues(Group):
         shared = self.model_dump(exclude_unset=True, exclude={"groups", "antennas"})
         if not self.groups:
             return [Group.model_validate(shared)]
-        shared.pop("count", None)
+        shared = {key: value for key, value in shared.items() if key not in ("count", "per_cell")}
         filled = []
         for group in self.groups:
             own = group.model_dump(exclude_unset=True)

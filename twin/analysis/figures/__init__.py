@@ -15,6 +15,8 @@ from twin.analysis.figures.distributions import (
     angle_cdf,
     packet_cdf,
     packet_means,
+    rank_counts,
+    rank_shares,
     rate_cdf,
     ue_heat_map,
 )
@@ -28,6 +30,7 @@ __all__ = [
     "every_figure",
     "packet_cdf",
     "paired_gain",
+    "rank_shares",
     "rate_against_bits",
     "rate_cdf",
     "rate_over_time",
@@ -49,6 +52,8 @@ def every_figure(
     if view.rivals:
         drawn |= {"paired-gain": paired_gain, "cumulative-gain": cumulative_gain}
     drawn |= {"rate-cdf": rate_cdf, "angle-cdf": angle_cdf, "ue-heat-map": ue_heat_map}
+    if any(rank_counts(series)[1:].any() for series in view.series):
+        drawn["rank-shares"] = rank_shares
     if any(result.training for series in view.series for result in series.results.values()):
         drawn["training-curves"] = training_curves
     if any(len(packet_means(series, "delay_ms")) for series in view.series):

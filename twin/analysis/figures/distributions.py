@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from twin.analysis.collect import Series
 from twin.analysis.digest import ANGLE_STEP_DEG, ANGLES_DEG, RATE_STEP, RATES, bin_edges
 from twin.analysis.figures.view import Names, Point, Source, View
-from twin.analysis.metrics import ratio, user_means
+from twin.analysis.metrics import RANKS, ratio, user_means
 from twin.analysis.style import axes, legend
 from twin.arrays import Real
 from twin.errors import InputError, suggest
@@ -56,6 +56,26 @@ def angle_cdf(
     return _cdfs(
         view, ax, ANGLES_DEG + ANGLE_STEP_DEG / 2, lambda digest: digest.totals.angles.sum(axis=0)
     )
+
+
+def rank_shares(
+    source: Source, *, point: Point = 0, policies: Names = None, ax: Axes | None = None
+) -> Axes:
+    """How often a UE that is served is sent 1, 2, 3 or 4 layers."""
+    view = View(source, point, policies)
+    ax, entries = view.axes(ax, "Rank", "Share of transmissions"), []
+    width = 0.8 / max(len(view.series), 1)
+    for k, series in enumerate(view.series):
+        counts = rank_counts(series)
+        places = np.array(RANKS) - 0.4 + width * (k + 0.5)
+        bars = ax.bar(places, counts / max(counts.sum(), 1), width, color=view.colours[series.name])
+        entries.append((bars, series.name))
+    ax.set_xticks(RANKS)
+    return legend(ax, entries)
+
+
+def rank_counts(series: Series) -> Real:
+    return np.sum([result.digest.totals.ranks for result in series.results.values()], axis=(0, 1))
 
 
 def packet_cdf(

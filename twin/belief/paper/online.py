@@ -76,6 +76,13 @@ class PaperOnline(PaperCvae, NoisyCodeword):
         if saved:
             self._deploy({int(ue): w for ue, w in saved.networks.items() if int(ue) < context.ues})
 
+    def admit(self, ue: int, learned: Any) -> None:
+        """A UE's network draws channels on one cell's ports, and so is not handed on."""
+        super().admit(ue, learned)
+        self._buffers[ue].clear()
+        self._weights.pop(ue, None)
+        self._versions[ue] = self._has_news[ue] = 0
+
     def observe(self, reports: Sequence[Report]) -> None:
         super().observe(reports)
         latest = self._latest

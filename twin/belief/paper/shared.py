@@ -15,8 +15,8 @@ from twin.errors import PartError
 from twin.exchange import Context
 from twin.feedback.standard import Type1
 from twin.learning.models.paper.architecture import Architecture, Recipe
-from twin.nr.pilots import same_pilots
 from twin.nr.report import Feedback, Report
+from twin.world.pilots import same_pilots
 
 if TYPE_CHECKING:
     from twin.learning.models.paper.sampling import Decoders

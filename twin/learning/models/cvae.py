@@ -85,6 +85,9 @@ class Cvae(Model):
         covariance = self._covariance(terms, weights, slopes, spreads)
         return gaussian_loss(covariance, labels) + self.kl_weight * kl
 
+    def own_part(self, ue: int) -> list[Tensor]:
+        return [self.own[ue + 1]]
+
     def sample(self, history: History, count: int) -> Tensor:
         terms, _, (log_weights, slopes, spreads) = self._read(history)
         latent = torch.randn(count, len(terms), len(self.fading))
