@@ -7,6 +7,7 @@ from tests import plain_codebooks
 from twin import nr
 from twin.channel import generate
 from twin.world.cell import Cell
+from twin.world.pilots import pilot_matrix
 
 NAMES = {nr.Type1: "Type I", nr.Type2: "Type II", nr.EnhancedType2: "eType II"}
 
@@ -19,7 +20,7 @@ def rows(scratch):
     for layout, subbands in ((4, 1), 1), ((4, 1), 13), ((4, 4), 13):
         cell = {"snr_db": 10, "subbands": subbands, "ports": 2 * layout[0] * layout[1]}
         cell |= {"tilt_deg": 8, "port_layout": list(layout)}
-        h = generate(slots=100, slot_ms=200, cell=cell) @ nr.pilot_matrix(Cell(**cell)).conj()
+        h = generate(slots=100, slot_ms=200, cell=cell) @ pilot_matrix(Cell(**cell)).conj()
         books = [nr.Type1(*layout, per_subband=True), nr.Type2(*layout)]
         for book in books + ([nr.EnhancedType2(*layout, 4, subbands)] if subbands > 1 else []):
             yield from compared(book, h)

@@ -10,7 +10,7 @@ from tests.textbook import gaussian
 from twin.nr import EnhancedType2, Type1, Type2
 from twin.nr.mcs import EFFICIENCY, MODULATION_BITS, block_sizes
 from twin.phy.modes import eigenmodes, sgcs, whitened
-from twin.phy.reception import Beams, single_user_sinrs
+from twin.phy.reception import AllBeams, Beams, single_user_sinrs
 
 
 def complex64(rng, *shape):
@@ -144,7 +144,7 @@ def test_irc_sinrs_are_those_of_sionnas_lmmse_equaliser(antennas):
     v, w = complex64(rng, 5, 32, 6) / 8, complex64(rng, 5, 32, 3) / 20
     noise = np.tile(0.1 * np.eye(antennas, dtype=complex), (3, 5, 1, 1))
     for ue in range(3):
-        Beams(w).interfere(other[ue], noise[ue])
+        AllBeams([Beams(v), Beams(w)], 5).interfere(other[[ue, 0]], np.array([1, -1]), noise[ue])
     ours = Beams(v).sinrs(own, owners, noise)
     for ue in range(3):
         arrived = own[ue].conj().astype(complex) @ v

@@ -198,11 +198,11 @@ class Estimate:
         """
         v = precoder if self.basis is None else self.basis.conj().T @ precoder
         sent = np.flatnonzero(v.any(axis=(0, 1)))
-        v, (rows, subbands, _) = v[..., sent].astype(np.complex128), self.principal.shape
+        v, (rows, subbands, _) = v[..., sent], self.principal.shape
         if self.moment is None:
-            received = power(self.principal[sent, :, None].conj() @ v)[:, :, 0]
+            received = power(self.principal[sent].swapaxes(0, 1).conj() @ v).swapaxes(0, 1)
         else:
-            received = np.vecdot(v.mT, (self.moment[sent] @ v).mT).real
+            received = np.vecdot(v.mT, (self.moment[sent] @ v.astype(complex)).mT).real
         signal, rest = np.zeros((2, rows, max(subbands, len(v))))
         signal[sent], owners = received.diagonal(0, 0, 2).T, self.owners[sent]
         rest[sent] = received.sum(axis=2, where=(owners[:, None] != owners)[:, None])

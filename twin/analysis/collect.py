@@ -16,6 +16,7 @@ from twin.analysis.course import Course
 from twin.analysis.digest import Digest, add_layers, add_link, digest_unit, read_columns
 from twin.analysis.learners import Learning, learning_of
 from twin.analysis.logged import Logged
+from twin.analysis.networks import Spread, add_network
 from twin.arrays import Real
 from twin.errors import InputError
 from twin.logs.manifest import PointRecord, UnitRecord
@@ -29,6 +30,7 @@ class Result:
     record: UnitRecord
     parts: dict[str, list[Path]]
     digest: Digest = field(init=False)
+    spread: Spread | None = None
 
     @cached_property
     def training(self) -> list[dict[str, Any]]:
@@ -181,6 +183,9 @@ def _digest_all(groups: list[Group]) -> None:
         add_layers(result.digest.totals, result.parts["slots"])
         if point.coded:
             add_link(result.digest, result.parts["slots"], result.parts["packets"], point.ues)
+        if point.network:
+            events = result.rows("events")
+            result.spread = add_network(result.digest, result.parts["slots"], events, point)
 
     work = [
         (g.point, result)

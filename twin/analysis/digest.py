@@ -1,14 +1,15 @@
 """One pass over a unit's part files, keeping only what the statistics and figures need."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from twin.arrays import Index, Real
+from twin.arrays import Index, Mask, Real
 from twin.errors import InputError
 from twin.logs.schema import SGCS_COLUMNS
 
@@ -45,10 +46,21 @@ class Totals:
     """(stretch, sum): LINK_SUMS, or NaN without a link."""
     packets: Real
     """(stretch, ue, sum): PACKET_SUMS. A packet counts where it arrived."""
+    cells: Real | None = None
+    """(stretch, cell): a network's spectral efficiencies."""
+    ue_efficiency: Real | None = None
+    """(stretch, ue): the same by UE."""
+    handovers: Real | None = None
+    """(stretch, kind)."""
+    ue_minutes: Real | None = None
+    groups: tuple[Mask, Mask] | None = None
+    """Which cells are upgraded, and which UEs spent most of the run in those."""
 
     def weighted(self, weights: Real) -> "Totals":
         """New stretches, each a weighted sum of the old, from (new, old) weights."""
-        return Totals(**{name: np.tensordot(weights, old, 1) for name, old in vars(self).items()})
+        sums = {name: old for name, old in vars(self).items() if isinstance(old, np.ndarray)}
+        new: dict[str, Any] = {name: np.tensordot(weights, old, 1) for name, old in sums.items()}
+        return replace(self, **new)
 
 
 @dataclass

@@ -85,7 +85,7 @@ def _fallback_shares(paths: Sequence[Path], ues: int) -> Real:
             for column in read_columns(path, ["model_version", "present"]).columns
         )
         there = present.sum(axis=1)
-        shares.append((present & ~(version > 0)).sum(axis=1) / np.where(there, there, np.nan))
+        shares.append((present & (version == 0)).sum(axis=1) / np.where(there, there, np.nan))
     return np.concatenate(shares, dtype=np.float32)
 
 

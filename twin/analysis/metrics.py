@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -92,6 +93,33 @@ def _layer_sgcs(layer: int, totals: Totals) -> Real:
     return ratio(*totals.sgcs[..., layer - 1].T)
 
 
+def _in_a_network(measure: Callable[..., Real], *args: Any) -> Callable[[Totals], Real]:
+    return lambda t: np.full(len(t.slots), np.nan) if t.cells is None else measure(t, *args)
+
+
+def _cell_efficiency(totals: Totals) -> Real:
+    assert totals.cells is not None
+    return totals.cells / totals.slots[:, None]
+
+
+def ue_efficiency(totals: Totals) -> Real:
+    """(stretch, ue) in bit/s/Hz."""
+    assert totals.ue_efficiency is not None
+    return ratio(totals.ue_efficiency, totals.present)
+
+
+def _handover_rate(totals: Totals, kind: int) -> Real:
+    assert totals.handovers is not None and totals.ue_minutes is not None
+    return ratio(totals.handovers[:, kind], totals.ue_minutes)
+
+
+def _of_group(totals: Totals, upgraded: bool, of_cells: bool) -> Real:
+    """The mean over the upgraded cells or the others, or over their users' packet throughputs."""
+    values = _cell_efficiency(totals) if of_cells else user_means(totals, "throughput_mbps")
+    members = totals.groups[not of_cells] == upgraded if totals.groups else False
+    return _mean(np.where(members, values, np.nan))
+
+
 RANKS = 1, 2, 3, 4
 CELL_METRICS = {
     "sum_rate": Metric("Sum rate", "bit/s/Hz", 2, lambda t: t.rates.sum(axis=1) / t.slots),
@@ -135,5 +163,33 @@ PACKET_METRICS = {
     ),
     "unfinished_share": Metric("Unfinished", "", 3, _unfinished_share),
 }
-METRICS = CELL_METRICS | BLOCK_METRICS | PACKET_METRICS | RANK_METRICS | SGCS_METRICS
+NETWORK_METRICS = {
+    "spectral_efficiency": Metric(
+        "Spectral efficiency",
+        "bit/s/Hz/cell",
+        2,
+        _in_a_network(lambda t: _mean(_cell_efficiency(t))),
+    ),
+    "p5_spectral_efficiency": Metric(
+        "5th-pct UE", "bit/s/Hz", 3, _in_a_network(lambda t: _percentile(ue_efficiency(t), 5))
+    ),
+    **{
+        f"{label.lower().replace('-', '_')}_per_ue_min": Metric(
+            label, "per UE and min", 2, _in_a_network(_handover_rate, kind)
+        )
+        for kind, label in enumerate(["Handovers", "Ping-pongs", "Failures"])
+    },
+}
+GROUP_METRICS = {
+    f"{group}_{name}": Metric(
+        f"{group.title()} {label}", unit, 2, _in_a_network(_of_group, group == "upgraded", of_cells)
+    )
+    for name, label, unit, of_cells in [
+        ("spectral_efficiency", "cells", "bit/s/Hz", True),
+        ("user_throughput_mbps", "cells' users", "Mbit/s", False),
+    ]
+    for group in ("upgraded", "other")
+}
+USUAL_METRICS = CELL_METRICS | BLOCK_METRICS | PACKET_METRICS
+METRICS = USUAL_METRICS | RANK_METRICS | SGCS_METRICS | NETWORK_METRICS | GROUP_METRICS
 """One that a run does not have, such as goodput without a [link], is NaN."""

@@ -14,13 +14,16 @@ from twin.analysis import tables
 from twin.analysis.collect import Group
 from twin.analysis.comparison import Comparison, Runs, compare
 from twin.analysis.figures import every_figure
+from twin.analysis.figures.networks import on_the_map
 from twin.analysis.style import colours
 from twin.analysis.verdict import verdict
 from twin.errors import InputError
 from twin.files import user_path
+from twin.phy.directions import AZIMUTHS_DEG
 
 _REPLAY_UES = 40
 _REPLAY_POLICIES = 12
+_NETWORK_PATTERN_STEP = 3
 _CAPTIONS = {
     "sweep": "The cell's rate against a swept key, with 95% intervals.",
     "rate-over-time": "The cell's rate. Bands, if any, are 95% intervals over seeds, and so mostly "
@@ -30,6 +33,11 @@ _CAPTIONS = {
     "cumulative-gain": "What each policy has delivered beyond the baseline so far.",
     "rate-cdf": "A UE's rate in a slot, unscheduled slots included.",
     "angle-cdf": "The angle between the true channel and the belief; smaller is better.",
+    "cell-map": "Each cell's spectral efficiency, and where the UEs start. Upgraded cells have a "
+    "red edge.",
+    "sinr-cdf": "The SINR after the receiver, in the slots in which a UE is served.",
+    "ue-efficiency-cdf": "Each UE's throughput over the bandwidth.",
+    "cell-efficiency-cdf": "Each cell's throughput over the bandwidth.",
     "rank-shares": "The layers that a UE is sent, when it is served.",
     "throughput-cdf": "Each user's mean packet throughput, unfinished packets included.",
     "delay-cdf": "Each user's mean packet delay. An unfinished one counts until the run ends.",
@@ -95,11 +103,13 @@ def _replay(comparison: Comparison, group: Group) -> dict[str, Any] | None:
     ]
     if not chosen:
         return None
-    ues, policies = group.point.ues, []
+    ues, network, policies = group.point.ues, group.point.network, []
+    drawn = ues if network else min(ues, _REPLAY_UES)
     for series in chosen:
         all_rows = series.results[seed].rows("beams")
-        rows = [row for row in all_rows if row["ue"] < _REPLAY_UES]
-        patterns = bytes(level for row in rows for level in row["pattern"])
+        rows = [row for row in all_rows if row["ue"] < drawn]
+        step = _NETWORK_PATTERN_STEP if network else 1
+        patterns = b"".join(bytes(row["pattern"] or len(AZIMUTHS_DEG))[::step] for row in rows)
         policies.append(
             {
                 "name": series.name,
@@ -113,9 +123,17 @@ def _replay(comparison: Comparison, group: Group) -> dict[str, Any] | None:
             }
         )
     mapped = rows[0]["x_m"] is not None
+    if network:
+        points = on_the_map(network, np.array([complex(row["x_m"], row["y_m"]) for row in rows]))
+        rows = [
+            row | {"x_m": p.real, "y_m": p.imag}
+            for row, p in zip(rows, points.tolist(), strict=True)
+        ]
     return {
         "seed": seed,
-        "ues": min(ues, _REPLAY_UES),
+        "ues": drawn,
+        "cells": network and network.cells,
+        "servedBy": network and [row["cell"] for row in rows],
         "allUes": ues,
         "mapped": mapped,
         "times": [row["time_s"] for row in rows if row["ue"] == 0],

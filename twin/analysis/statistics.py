@@ -9,7 +9,7 @@ import pandas as pd
 from twin.analysis import intervals, learners, stories
 from twin.analysis.collect import Group, Result, Series, collect
 from twin.analysis.logged import Logged
-from twin.analysis.metrics import CELL_METRICS, METRICS
+from twin.analysis.metrics import CELL_METRICS, METRICS, USUAL_METRICS
 from twin.analysis.stories import Row
 from twin.arrays import Real
 from twin.errors import InputError, suggest
@@ -204,7 +204,9 @@ class Statistics:
             shared = [baseline.results[seed] for seed in series.shared_seeds(baseline)]
             levels = np.mean([self._measure(result, False)[:, 0] for result in shared], axis=0)
             for name, mean, half, level in zip(METRICS, means, halves, levels, strict=True):
-                if np.isnan(mean) and not (name in CELL_METRICS or group.point.coded):
+                if np.isnan(mean) and name not in (
+                    USUAL_METRICS if group.point.coded else CELL_METRICS
+                ):
                     continue
                 percent = 100 * mean / level if level > 1e-9 else np.nan
                 values = {

@@ -12,7 +12,9 @@ import pandas as pd
 from twin.analysis.metrics import (
     BLOCK_METRICS,
     CELL_METRICS,
+    GROUP_METRICS,
     METRICS,
+    NETWORK_METRICS,
     PACKET_METRICS,
     RANK_METRICS,
     SGCS_METRICS,
@@ -75,6 +77,8 @@ def _measured(comparison: Statistics, names: Iterable[str]) -> list[str]:
 def headline(comparison: Statistics) -> list[Shown]:
     """The tables that close a run."""
     tables = {
+        "The network": _measured(comparison, NETWORK_METRICS),
+        "Upgraded cells and the others": _measured(comparison, GROUP_METRICS),
         "Over the coded link": _measured(comparison, BLOCK_METRICS),
         "Packets, unfinished ones included": _measured(comparison, PACKET_METRICS),
         "Policies": HEADLINE,
@@ -129,6 +133,11 @@ def _differences(comparison: Statistics) -> Shown:
     frame, names = comparison.differences, ["sum_rate", "p5_ue_rate", "median_angle_deg"]
     if comparison.coded:
         names = _measured(comparison, _PACKET_DIFFERENCES) or ["goodput_mbps", "sum_rate"]
+    names += [
+        name
+        for name in GROUP_METRICS
+        if (frame["metric"] == name).sum() == (frame["metric"] == names[0]).sum() > 0
+    ]
     keys, rows = _keys(frame), []
     by_metric = [frame[frame["metric"] == name].to_dict("records") for name in names]
     for same_policy in zip(*by_metric, strict=True):

@@ -55,9 +55,8 @@ def _rows(frame: pd.DataFrame, group: Group) -> list[Row]:
 def _deciding(comparison: Comparison) -> tuple[str, Metric]:
     """With packets, what matters is how fast they get through, not how much was offered."""
     summary = comparison.summary
-    name = next(
-        n for n in ("user_throughput_mbps", "goodput_mbps", "sum_rate") if summary[n].notna().all()
-    )
+    names = "user_throughput_mbps", "spectral_efficiency", "goodput_mbps", "sum_rate"
+    name = next(name for name in names if summary[name].notna().all())
     return name, METRICS[name]
 
 

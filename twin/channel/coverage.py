@@ -34,7 +34,7 @@ class Coverage:
 
     def __init__(self, world: Scene, model: Surroundings) -> None:
         assert world.network
-        self._cell, self._model = world.cell, model
+        self._cell, self._model, self.tracks = world.cell, model, model.tracks
         self._masts, self.cells = world.network.masts(), world.network.cells()
         # In powers of two, so that UEs of like speed are due together.
         steps_m = np.array([track.most_m_per_slot for track in model.tracks]) + 1e-9
@@ -79,7 +79,7 @@ class Coverage:
         gains, xy_m = np.empty((len(ues), len(self.cells))), np.empty((len(ues), 2))
         alike = defaultdict(list)
         for row, ue in enumerate(ues.tolist()):
-            track, terminal = self._model.tracks[ue], self._terminals[ue]
+            track, terminal = self.tracks[ue], self._terminals[ue]
             xy_m[row] = track.going_on((self._knots[ue] + ahead) * self._periods[ue])
             gains[row] = from_db(-terminal.car_loss_db)
             alike[replace(terminal, car_loss_db=0)].append(row)

@@ -6,7 +6,7 @@ from twin.arrays import Complex, Real
 from twin.kernels.jit import inline, kernel
 
 _MOST_SWEEPS = 12
-_SETTLED = 1e-13  # an entry's power, over the product of its row's and its column's diagonal ones
+_SETTLED = 1e-11  # an entry's power, over the product of its row's and its column's diagonal ones
 
 
 @kernel

@@ -4,16 +4,17 @@ import numpy as np
 
 from twin.arrays import Complex, Index, Real
 from twin.kernels.jit import inline, kernel
-from twin.kernels.projection import project
-from twin.kernels.simd import LANES, round_up, zeros
+from twin.kernels.simd import LANES, lane_sum, load, repeat, round_up, splat, store, zeros
+
+_LOADING = 2e-6  # more than single precision can take from an eigenvalue
 
 
 @kernel
-def as_filters(precoder: Complex) -> tuple[Real, Index, Real, float]:
-    """For each subband, the real matrix that takes a row of h's pairs to h^H V.
+def as_vectors(precoder: Complex) -> tuple[Real, Index, Real, float]:
+    """V as (subband, antenna, real and then imaginary parts), without the columns that are zero.
 
-    It leaves out the columns that are zero. Also gives the others' numbers, each column's share of
-    the power, and the most power in a subband.
+    Also gives the others' numbers, each column's share of the power, and the most power in a
+    subband.
     """
     subbands, antennas, streams = precoder.shape
     shares, most = np.zeros(streams), 0.0
@@ -22,45 +23,76 @@ def as_filters(precoder: Complex) -> tuple[Real, Index, Real, float]:
         for a in range(antennas):
             for s in range(streams):
                 used = precoder[t, a, s].real ** 2 + precoder[t, a, s].imag ** 2
-                shares[s] += used / subbands
+                shares[s] += used
                 total += used
         most = most if total <= most or np.isnan(most) else total
     sent = np.flatnonzero(shares)
     half = round_up(max(len(sent), 1), LANES)
-    filters = zeros(subbands * 2 * antennas, 2 * half).reshape(subbands, 2 * antennas, 2 * half)
+    beams = zeros(subbands * antennas, 2 * half).reshape(subbands, antennas, 2 * half)
     for t, a in np.ndindex(subbands, antennas):
         for k in range(len(sent)):
             v = precoder[t, a, sent[k]]
-            filters[t, 2 * a, k], filters[t, 2 * a, half + k] = v.real, v.imag
-            filters[t, 2 * a + 1, k], filters[t, 2 * a + 1, half + k] = v.imag, -v.real
-    return filters, sent, shares, most
+            beams[t, a, k], beams[t, a, half + k] = v.real, v.imag
+    return beams, sent, shares / subbands, most
+
+
+@inline
+def _arrive(pairs: Real, beams: Real, arrived: Real) -> None:
+    """h^H V for each row of (rx, real and imaginary pairs), laid out as the beams are."""
+    antennas, width = beams.shape
+    for r in range(len(pairs)):
+        for k in range(0, width // 2, LANES):
+            rr = ii = ri = ir = splat(0)
+            for a in range(antennas):
+                at, place = 2 * (r * antennas + a), a * width + k
+                x, y = repeat(pairs, at), repeat(pairs, at + 1)
+                u, v = load(beams, place), load(beams, place + width // 2)
+                rr, ii, ri, ir = rr + x * u, ii + y * v, ri + x * v, ir + y * u
+            store(arrived, r * width + k, rr + ii)
+            store(arrived, r * width + width // 2 + k, ri - ir)
 
 
 @kernel
-def add_arrivals(channel: Complex, filters: Real, streams: int, covariance: Complex) -> None:
-    """Add (H^H V)(H^H V)^H to one UE's (subband, rx, rx) covariance."""
-    pairs, (subbands, receivers, _) = channel.view(np.float32), channel.shape
-    arrived, half = zeros(receivers, filters.shape[2]), np.uintp(filters.shape[2] // 2)
-    for t in range(subbands):
-        project(pairs[t], filters[min(t, len(filters) - 1)], arrived)
+def add_arrivals(channels: Complex, cells: Index, beams: Real, covariance: Complex) -> None:
+    """Add (H^H V)(H^H V)^H to one UE's (subband, rx, rx) covariance, for each link that has a cell.
+
+    `channels` is (link, subband, rx, antenna), and `beams` has each cell's along its first axis.
+    """
+    pairs, (_, subbands, receivers, _), width = (
+        channels.view(np.float32),
+        channels.shape,
+        beams.shape[3],
+    )
+    arrived, sums = zeros(receivers, width), zeros(subbands * receivers**2, 2 * LANES)
+    for link, t in np.ndindex(len(cells), subbands):
+        if cells[link] < 0:
+            continue
+        _arrive(pairs[link, t], beams[cells[link], t], arrived)
         for r in range(receivers):
             for q in range(r + 1):
-                x, y, real, imag = arrived[r], arrived[q], 0.0, 0.0
-                for k in range(np.uintp(streams)):
-                    a, b = np.float64(x[k]), np.float64(x[half + k])
-                    real += a * y[k] + b * y[half + k]
-                    imag += b * y[k] - a * y[half + k]
-                covariance[t, r, q] += complex(real, imag)
-                covariance[t, q, r] = covariance[t, r, q].conjugate()
+                at = ((t * receivers + r) * receivers + q) * 2 * LANES
+                real, imag = load(sums, at), load(sums, at + LANES)
+                for k in range(0, width // 2, LANES):
+                    a, b = load(arrived, r * width + k), load(arrived, r * width + width // 2 + k)
+                    c, d = load(arrived, q * width + k), load(arrived, q * width + width // 2 + k)
+                    real, imag = real + (a * c + b * d), imag + (b * c - a * d)
+                store(sums, at, real)
+                store(sums, at + LANES, imag)
+    for t, r in np.ndindex(subbands, receivers):
+        for q in range(r + 1):
+            at = ((t * receivers + r) * receivers + q) * 2 * LANES
+            total = complex(lane_sum(load(sums, at)), lane_sum(load(sums, at + LANES)))
+            covariance[t, r, q] += total if q < r else total.real * (1 + _LOADING)
+            covariance[t, q, r] = covariance[t, r, q].conjugate()
 
 
 @kernel
 def stream_sinrs(
-    channel: Complex, filters: Real, sent: Index, owners: Index, noise: Complex, sinr: Real
+    channel: Complex, beams: Real, sent: Index, owners: Index, noise: Complex, sinr: Real
 ) -> None:
     """Fill in the (stream, subband) SINRs of the streams that are `sent`."""
     pairs, (_, subbands, receivers, _) = channel.view(np.float32), channel.shape
-    arrived, half = zeros(receivers, filters.shape[2]), filters.shape[2] // 2
+    arrived, half = zeros(receivers, beams.shape[2]), beams.shape[2] // 2
     gains = np.empty((len(sent), receivers), np.complex128)
     scratch, own = np.empty((2, receivers + 1, receivers), np.complex128), np.empty_like(sent)
     for ue in range(len(channel)):
@@ -69,7 +101,7 @@ def stream_sinrs(
             if owners[s] == ue:
                 own[count], count = k, count + 1
         for t in range(subbands if count else 0):
-            project(pairs[ue, t], filters[min(t, len(filters) - 1)], arrived)
+            _arrive(pairs[ue, t], beams[min(t, len(beams) - 1)], arrived)
             _start(scratch[0], noise[ue, min(t, noise.shape[1] - 1)])
             for k, s in enumerate(sent):
                 for r in range(receivers):

@@ -7,12 +7,14 @@ from pydantic import Field
 
 from twin.arrays import Index, Real, from_db, power
 from twin.exchange import Context, Decision
+from twin.mac.leakage import dilution
 from twin.nr.mcs import MODULATION_BITS
 from twin.parts import Adapter
 from twin.phy.blocks import THRESHOLDS_DB, information
 
 _MODULATIONS = np.unique(MODULATION_BITS)
 _MOST_OFFSET_DB = 30.0
+_COMMON_STEP = 0.15  # of one UE's step, by which all the cell's offsets move with it
 _LEAKED_SHARE = 0.05  # of a belief's error; the offsets correct it
 
 
@@ -20,7 +22,8 @@ class OuterLoop(Adapter):
     """The highest MCS that the believed SINR supports, after an offset that the ACKs steer.
 
     A UE has one offset for slots that it has to itself and one for those that it shares, since
-    only in the latter does an error in the belief turn into interference.
+    only in the latter does an error in the belief turn into interference. Each ACK also moves
+    all the cell's offsets a little, so that a new UE starts from what the others have shown.
     """
 
     handles_layers: ClassVar[bool] = True
@@ -37,6 +40,8 @@ class OuterLoop(Adapter):
     def start(self, context: Context) -> None:
         self._shares = context.cell.subband_shares()
         self._offsets_db = np.full((context.ues, 2), self.first_offset_db)
+        self._cells_db = np.full(2, self.first_offset_db)
+        self._leaked_share = _LEAKED_SHARE * dilution(context.cell.ports)
         self._shared: dict[int, int] = {}
         odds = self.target_error_rate / (1 - self.target_error_rate)
         self._rise_db = min(self.step_db * odds, _MOST_OFFSET_DB)
@@ -45,7 +50,7 @@ class OuterLoop(Adapter):
         return self._offsets_db[ue].copy()
 
     def admit(self, ue: int, learned: Real | None) -> None:
-        self._offsets_db[ue] = self.first_offset_db if learned is None else learned
+        self._offsets_db[ue] = self._cells_db if learned is None else learned
 
     def choose(self, decision: Decision) -> Index:
         lit, (rows,) = decision.ranks > 0, decision.powered.nonzero()
@@ -70,7 +75,7 @@ class OuterLoop(Adapter):
         if estimate.moment is None:
             ues = estimate.owners[rows]
             others = np.maximum(1 - (ues[:, None] == ues) @ power(v[..., rows]).sum(axis=1).T, 0)
-            leakage = _LEAKED_SHARE * estimate.error if self.leakage is None else self.leakage
+            leakage = self._leaked_share * estimate.error if self.leakage is None else self.leakage
             leakage = np.broadcast_to(leakage, len(estimate.known))[rows, None]
             rest = rest + leakage * power(estimate.principal[rows]).sum(axis=2) * others
         return signal / rest
@@ -78,6 +83,8 @@ class OuterLoop(Adapter):
     def hear(self, slot: int, ues: Index, decoded: Index) -> None:
         if slot not in self._shared:  # a caller chose in its place
             return
-        cells = ues, self._shared.pop(slot)
-        moved = self._offsets_db[cells] + np.where(decoded, self._rise_db, -self.step_db)
-        self._offsets_db[cells] = np.clip(moved, -_MOST_OFFSET_DB, _MOST_OFFSET_DB / 3)
+        shared, steps_db = self._shared.pop(slot), np.where(decoded, self._rise_db, -self.step_db)
+        common_db = _COMMON_STEP * steps_db.sum()
+        self._offsets_db[ues, shared] += steps_db
+        for offsets_db in self._offsets_db[:, shared], self._cells_db[shared:][:1]:
+            offsets_db[:] = np.clip(offsets_db + common_db, -_MOST_OFFSET_DB, _MOST_OFFSET_DB / 3)

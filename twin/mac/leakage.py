@@ -16,6 +16,11 @@ _MEMORY_SLOTS = 500
 _TOLERANCE = 0.98  # so that a UE at the highest MCS meets what was expected of it
 
 
+def dilution(ports: int) -> float:
+    """On more ports than 8, an error spreads over more directions, so a beam catches less."""
+    return min(8 / ports, 1)
+
+
 class LeakageLoop:
     """An outer loop on the share of each UE's error that another UE's beam catches.
 
@@ -23,14 +28,15 @@ class LeakageLoop:
     it falls. So the loop needs one bit of each transmission, and works for any belief.
     """
 
-    def __init__(self, ues: int) -> None:
+    def __init__(self, ues: int, ports: int) -> None:
+        self._first_share = _FIRST_SHARE * dilution(ports)
         # The last entry is the whole cell's, which also moves the UEs that were not yet served.
         self._offsets_db, self._heard = np.zeros((2, ues + 1))
 
     def leakage(self, estimate: Estimate) -> Real:
         """(ue,): the share of its believed power that reaches a UE from a beam that nulls it."""
         offsets_db = self._offsets_db[estimate.owners] + self._offsets_db[-1]
-        return _FIRST_SHARE * estimate.error * from_db(offsets_db)
+        return self._first_share * estimate.error * from_db(offsets_db)
 
     def release(self, ue: int) -> tuple[float, float]:
         return self._offsets_db[ue], self._heard[ue]

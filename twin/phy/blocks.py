@@ -34,6 +34,6 @@ def information(sinr: Real, modulation_bits: Index | int) -> Real:
     return np.minimum(np.log2(1 + sinr), modulation_bits + 1)
 
 
-def effective_sinr(sinr: Real, shares: Real, modulation_bits: int) -> Real:
+def effective_sinr(sinr: Real, shares: Real, modulation_bits: Index | int) -> Real:
     """The flat SINR with the same mean information as (..., subband) SINRs of these widths."""
     return 2 ** (information(sinr, modulation_bits) @ shares) - 1

@@ -8,17 +8,20 @@ where R is the covariance of the noise and of other cells' beams. With one anten
 signal over the interference and noise.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from twin.arrays import Complex, Index, Real
 from twin.kernels import reception
+from twin.kernels.simd import zeros
 
 
 class Beams:
     """A (subband or 1, antenna, stream) precoder on the air."""
 
     def __init__(self, precoder: Complex) -> None:
-        self._filters, self.sent, self.shares, self.most_power = reception.as_filters(precoder)
+        self.vectors, self.sent, self.shares, self.most_power = reception.as_vectors(precoder)
         """The streams that are not zero, each stream's share of the power, and the most power in
         a subband."""
 
@@ -28,12 +31,26 @@ class Beams:
         `owners` gives each stream's UE, and `noise` is R as (ue, subband or 1, rx, rx).
         """
         sinr = np.zeros((len(self.shares), channel.shape[1]))
-        reception.stream_sinrs(channel, self._filters, self.sent, owners, noise, sinr)
+        reception.stream_sinrs(channel, self.vectors, self.sent, owners, noise, sinr)
         return sinr
 
-    def interfere(self, channel: Complex, covariance: Complex) -> None:
-        """Add them to the (subband, rx, rx) R of a UE with this (subband, rx, antenna) channel."""
-        reception.add_arrivals(channel, self._filters, len(self.sent), covariance)
+
+class AllBeams:
+    """Those of every cell in one slot. `loads` holds the share of its power that each cell uses."""
+
+    def __init__(self, cells: Sequence[Beams], subbands: int) -> None:
+        self.loads = np.array([beams.shares.sum() for beams in cells])
+        antennas, width = cells[0].vectors.shape[1], max(beams.vectors.shape[2] for beams in cells)
+        vectors = zeros(len(cells) * subbands * antennas, width)
+        self._vectors = vectors.reshape(len(cells), subbands, antennas, width)
+        for own, beams in zip(self._vectors, cells, strict=True):
+            parts = beams.vectors.reshape(-1, antennas, 2, beams.vectors.shape[2] // 2)
+            own.reshape(subbands, antennas, 2, -1)[..., : parts.shape[3]] = parts
+
+    def interfere(self, channels: Complex, cells: Index, covariance: Complex) -> None:
+        """Add some cells' beams to one UE's (subband, rx, rx) R, through their (link, subband, rx,
+        antenna) channels. A link whose cell is -1 is left out."""
+        reception.add_arrivals(channels, cells, self._vectors, covariance)
 
 
 def single_user_sinrs(layers: Complex, snapshots: Complex) -> Real:

@@ -18,18 +18,19 @@ from twin.exchange import Estimate, Request
 from twin.kernels.jit import inline, kernel
 from twin.phy.blocks import CODED_GAP, HIGHEST_SINR
 
+_MOST_SUBBANDS = 5  # on which a set of several UEs is judged
 _LEAST_SHARE = 1e-3
 _NULLED_BY_AN_ANTENNA = 0.5  # streams
 _LEAST_UNNULLED = 0.1
 
 
-def _terms(estimate: Estimate, request: Request) -> tuple[Any, ...]:
+def _terms(estimate: Estimate, request: Request, subbands: slice = slice(None)) -> tuple[Any, ...]:
     """The channels, their UEs, the noise and leakage over the share that is kept, and limits."""
     kept = 1 - estimate.error
     noise = request.noise_power / kept
     leakage = np.full(len(noise), request.leakage / kept)
     gap, highest = (CODED_GAP, HIGHEST_SINR) if request.coded else (1.0, np.inf)
-    channel = np.ascontiguousarray(estimate.principal, np.complex128)
+    channel = np.ascontiguousarray(estimate.principal[:, subbands], np.complex128)
     return channel, estimate.owners, noise, leakage, gap, highest, request.ue_antennas
 
 
@@ -46,10 +47,15 @@ def worth_serving(
 
     They are added one by one, and the best set on the way is kept. One of weight 0 is never chosen.
     """
-    rows, _, size = estimate.principal.shape
+    rows, subbands, size = estimate.principal.shape
+    step = 1 if most_ues == 1 else -(-subbands // _MOST_SUBBANDS)
     weights = np.multiply(request.weights, request.active, dtype=float)
     most = min(request.max_layers or rows, rows, size)
-    return _select(weights, most, most_ues or rows, *_terms(estimate, request))
+    terms = weights, most, most_ues or rows, *_terms(estimate, request, np.s_[step // 2 :: step])
+    if estimate.ues is None or most_ues == 1:
+        return _select(1, *terms)
+    # A UE's own layers cost nothing, so a search that starts with them may never find a large set.
+    return max(_select(1, *terms), _select(request.ue_antennas + 1, *terms), key=lambda x: x[1])
 
 
 def best_of(estimate: Estimate, request: Request, most_ues: int | None = None) -> Request:
@@ -71,25 +77,27 @@ def _rates(
     highest: float,
     antennas: int,
 ) -> Real:
-    ues, size = len(channel), channel.shape[2]
-    subbands, rates = max(len(v), channel.shape[1]), np.zeros(ues)
+    subbands, rates = max(len(v), channel.shape[1]), np.zeros(len(channel))
     for t in range(subbands):
-        beams = v[min(t, len(v) - 1)]
-        shares = (beams.real**2 + beams.imag**2).sum(axis=0)
-        served = np.flatnonzero(shares)
-        for i in served:
+        all_shares = (v[min(t, len(v) - 1)].real ** 2 + v[min(t, len(v) - 1)].imag ** 2).sum(axis=0)
+        served = np.flatnonzero(all_shares)
+        beams, shares = v[min(t, len(v) - 1)][:, served], all_shares[served]
+        gains = channel[:, min(t, channel.shape[1] - 1)][served].conj() @ beams.astype(
+            np.complex128
+        )
+        for k, i in enumerate(served):
             h, signal, rest, others = channel[i, min(t, channel.shape[1] - 1)], 0.0, noise[i], 1.0
             own = strangers = 0
-            for j in served:
-                received = 0j
-                for a in range(size):
-                    received += h[a].conjugate() * beams[a, j]
-                strength = received.real**2 + received.imag**2
-                signal += strength * (j == i)
-                rest += strength * (owners[j] != owners[i])
-                others -= shares[j] * (owners[j] == owners[i])
-                own += shares[j] > _LEAST_SHARE and owners[j] == owners[i]
-                strangers += shares[j] > _LEAST_SHARE and owners[j] != owners[i]
+            for j, share in enumerate(shares):
+                strength, is_own = (
+                    gains[k, j].real ** 2 + gains[k, j].imag ** 2,
+                    owners[served[j]] == owners[i],
+                )
+                signal += strength * (j == k)
+                rest += strength * (not is_own)
+                others -= share * is_own
+                own += share > _LEAST_SHARE and is_own
+                strangers += share > _LEAST_SHARE and not is_own
             rest += leakage[i] * _inner(h, h).real * max(others, 0)
             rest = noise[i] + (rest - noise[i]) * _unnulled(antennas - max(own, 1), strangers)
             rates[i] += np.log2(1 + min(signal / (gap * rest), highest)) / subbands
@@ -112,6 +120,7 @@ def _inner(x: Complex, y: Complex) -> complex:
 
 @kernel
 def _select(
+    distinct: int,
     weights: Real,
     most: int,
     most_ues: int,
@@ -123,6 +132,7 @@ def _select(
     highest: float,
     antennas: int,
 ) -> tuple[Mask, float]:
+    """The first `distinct` layers come from as many UEs."""
     ues, subbands, _ = channel.shape
     chosen, order = np.zeros(ues, np.bool_), np.empty(most, np.int64)
     # For each UE: its channel's least-squares coefficients on the chosen ones, and the power left.
@@ -132,27 +142,36 @@ def _select(
         for ue in range(ues):
             gains[t, ue] = _inner(channel[ue, t], channel[ue, t]).real
     rest, overlaps = gains.copy(), np.empty(most, np.complex128)
+    costs = np.empty(subbands)  # the same for the candidate
     best_rate, top_rate, top_count = 0.0, 0.0, 0
     layers = np.zeros(ues, np.int64)  # how many each UE has among the chosen
     for count in range(most):
         best, before, best_rate = -1, best_rate, 0.0
         for ue in range(ues):
-            if chosen[ue] or weights[ue] == 0 or not (most_ues or layers[owners[ue]]):
+            is_allowed = count >= distinct if layers[owners[ue]] else most_ues > 0
+            if chosen[ue] or weights[ue] == 0 or not is_allowed:
                 continue
             order[count], rate = ue, 0.0
             for t in range(subbands):
-                left = max(rest[t, ue], 1e-30 * noise[ue])
-                for k in range(count + 1):
-                    i, x = order[k], fit[t, ue, k]
-                    inverse = (1 if k == count else x.real**2 + x.imag**2) / left + cost[t, k]
-                    own = layers[owners[i]] + (owners[i] == owners[ue])
-                    others = (count + 1 - own) * _unnulled(antennas - own, count + 1 - own)
+                costs[t] = 1 / max(rest[t, ue], 1e-30 * noise[ue])
+            for k in range(count + 1):
+                i, growth = order[k], 1.0
+                own = layers[owners[i]] + (owners[i] == owners[ue])
+                others = (count + 1 - own) * _unnulled(antennas - own, count + 1 - own)
+                for t in range(subbands):
+                    x = fit[t, ue, k]
+                    inverse = (1 if k == count else x.real**2 + x.imag**2) * costs[t] + cost[t, k]
                     unwanted = noise[i] * (count + 1) + leakage[i] * gains[t, i] * others
-                    rate += weights[i] * np.log1p(min(1 / (gap * inverse * unwanted), highest))
+                    sinr = min(1 / (gap * inverse * unwanted), highest)
+                    if not 1e-6 < sinr < 1e20 or growth > 1e200:
+                        rate += weights[i] * np.log1p(sinr)
+                    else:  # one logarithm serves the subbands
+                        growth *= 1 + sinr
+                rate += weights[i] * np.log(growth)
             if rate > best_rate:
                 best, best_rate = ue, rate
         # A second stream costs the most, so a third may pay even where the second did not.
-        if best < 0 or (count > 1 and best_rate <= before):
+        if best < 0 or (count >= max(distinct, 2) and best_rate <= before):
             break
         if best_rate > top_rate:
             top_rate, top_count = best_rate, count + 1

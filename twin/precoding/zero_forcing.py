@@ -44,7 +44,7 @@ def _zero_force(directions: Complex, norms: Real, weights: Real, wanted: Mask) -
             kept = _fill(inverse, norms[t][served], weights[served], shares)
             if kept.all():
                 for k, beam in enumerate(inverse.T @ own):
-                    scale = np.sqrt(shares[k] / np.vdot(beam, beam).real)
+                    scale = np.sqrt(shares[k] / (beam.real**2 + beam.imag**2).sum())
                     precoder[t, :, served[k]] = beam * scale
                 break
             served = served[kept]

@@ -9,7 +9,6 @@ from twin.arrays import Complex, Index, Mask, Real
 from twin.channel.neighbours import Interference
 from twin.channel.world import Playback, by_receiver
 from twin.feedback.measurement import PilotNoise
-from twin.phy.reception import Beams
 from twin.scenario.schema import Scenario
 from twin.sim.clock import Clock, Phase, Process
 from twin.streams import Streams
@@ -40,8 +39,6 @@ class Air(ABC):
     """Whose reports on this slot do not arrive."""
     rise: Real
     """As in `Noise`, for this slot's data. NaN where it is not known."""
-    beams: Beams | None = None
-    """The latest that the cell sent."""
 
     @abstractmethod
     def wake(self, listening: Mask) -> None:

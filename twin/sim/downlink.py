@@ -34,14 +34,15 @@ class Downlink:
         self._transport = transport
         self._acknowledgements = DelayLine(clock, station.lead_slots, self._acknowledge)
 
-    def transmit(self, slot: int) -> None:
+    def transmit(self, slot: int) -> Beams:
         decision = self._station.decision
-        self._air.beams = self._beams = beams = Beams(decision.precoder)
+        self._beams = beams = Beams(decision.precoder)
         if not beams.most_power <= _POWER_LIMIT or beams.shares @ ~decision.served.active:
             raise PartError(
                 f"the precoder of slot {slot} has power {beams.most_power:.6g}; it must be finite, "
                 "at most 1, and zero for the UEs that are not scheduled"
             )
+        return beams
 
     def receive(self, slot: int) -> Generator[simpy.Event, None, Outcome]:
         """Score the slot, and send its ACKs back."""

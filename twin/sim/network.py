@@ -128,10 +128,9 @@ class Network:
         air, queues, slots = self._air, self._queues, self._scenario.slots
         for slot in range(slots):
             yield self._clock.at(slot, Phase.RECEIVE)
-            for sector in self.sectors:
-                sector.downlink.transmit(slot)
+            beams = [sector.downlink.transmit(slot) for sector in self.sectors]
             if isinstance(air, NetworkAir):
-                air.on_air()
+                air.on_air(beams)
             outcomes = []
             for sector in self.sectors:
                 outcomes.append((yield from sector.downlink.receive(slot)))

@@ -1,16 +1,18 @@
 """The true channels of a network, and what its cells' beams do to each other's UEs."""
 
 import math
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
 
-from twin.arrays import Complex, Index, Mask, power
+from twin.arrays import Complex, Index, Mask, Real, power
 from twin.channel.coverage import Coverage
 from twin.channel.interferers import Interferers
 from twin.channel.link import Link
 from twin.channel.world import Playback
 from twin.feedback.measurement import PilotNoise
+from twin.phy.reception import AllBeams, Beams
 from twin.scenario.schema import Scenario
 from twin.sim.air import Air, Losses, Noise
 from twin.sim.clock import Clock, Phase, Process
@@ -33,10 +35,11 @@ class NetworkAir:
         self.pilot_noise = PilotNoise(scenario, scenario.feedback, streams)
         self._losses, self.gains = Losses(scenario, streams), self.coverage.at(0)
         self.shape = scenario.cell.subbands, scenario.ues.antennas, scenario.cell.antennas
-        self.thermal = scenario.cell.noise_power * np.eye(scenario.ues.antennas, dtype=complex)
+        self.noise_power = scenario.cell.noise_power
         counts = np.bincount(self.gains.argmax(axis=1), minlength=self.gains.shape[1])
         self.cells = [CellAir(self, k, _places(counts, k)) for k in range(len(counts))]
-        self._loads, self._interferers = np.zeros(len(counts)), dict[int, Interferers]()
+        self._interferers = dict[int, Interferers]()
+        self._beams: AllBeams | None = None
         self.slot, self.ports = 0, scenario.cell.ports
 
     def advance(self) -> Process:
@@ -61,35 +64,40 @@ class NetworkAir:
             self._playback.script.play(slots, ones),
             bool(self._scenario.events),
         )
-        self._order = np.argsort(-self.gains, axis=1)
+        self._mean_gains: dict[tuple[int, int], Real] = {}
         if era != self.coverage.era:
             self._interferers.clear()
             for cell in self.cells:
                 cell.renew_links()
 
-    def on_air(self) -> None:
-        """Take note of the beams that all the cells have just chosen."""
-        self._loads = np.array(
-            [cell.beams.shares.sum() if cell.beams else 0 for cell in self.cells]
-        )
+    def on_air(self, beams: Sequence[Beams]) -> None:
+        """Take note of what all the cells have just chosen."""
+        self._beams = AllBeams(beams, self.shape[0])
 
-    def covariance(self, ue: int, serving: int, out: Complex) -> None:
-        """One UE's (subband, rx, rx) noise and interference, from the other cells' latest beams."""
-        order = self._order[ue]
-        faded = np.sort(order[order != serving][: self._faded])
-        gains, factor = (
-            self.gains[ue].copy(),
-            self.events.channel[self.slot - self.events.slots[0], ue],
-        )
-        gains[faded] = gains[serving] = 0
-        rest = gains @ self._loads * (power(factor).mean() if self.has_events else 1)
-        out[:] = self.thermal * (1 + rest / self.thermal[0, 0].real)
+    def interfere(self, ue: int, serving: int, covariance: Complex) -> float:
+        """Add the latest beams of a UE's strongest other cells to its (subband, rx, rx) covariance,
+        and return the mean power from the rest."""
+        if self._beams is None:
+            return 0.0
+        if (ue, serving) not in self._mean_gains:
+            self._choose_interferers(ue, serving)
+        interferers, loads = self._interferers[ue], self._beams.loads
+        sending, rest = loads[interferers.cells] > 0, self._mean_gains[ue, serving] @ loads
+        channels = interferers.at(self.slot, sending)
+        if self.has_events:
+            factor = self.events.channel[self.slot - self.events.slots[0], ue]
+            channels, rest = channels * factor, rest * power(factor).mean()
+        self._beams.interfere(channels, np.where(sending, interferers.cells, -1), covariance)
+        return float(rest)
+
+    def _choose_interferers(self, ue: int, serving: int) -> None:
+        self._mean_gains[ue, serving] = gains = self.gains[ue].copy()
+        gains[serving] = 0
+        faded = np.argsort(-gains)[: min(self._faded, len(gains) - 1)]
+        gains[faded] = 0
         if ue not in self._interferers:
-            self._interferers[ue] = Interferers(self.coverage, ue, self.shape, self._scenario.slots)
-        for cell, channel in self._interferers[ue].at(self.slot, faded, self._loads[faded] > 0):
-            beams = self.cells[cell].beams
-            assert beams
-            beams.interfere(channel * factor if self.has_events else channel, out)
+            self._interferers[ue] = Interferers(self.coverage, ue, self._scenario, len(faded))
+        self._interferers[ue].follow(faded.tolist())
 
 
 def _places(counts: Index, cell: int) -> int:
@@ -103,9 +111,9 @@ class CellAir(Air):
 
     def __init__(self, network: NetworkAir, number: int, places: int) -> None:
         self._network, self._number, self.ues = network, number, np.full(places, -1)
-        subbands = network.shape[0]
+        subbands, antennas, _ = network.shape
         self._channels = np.zeros((_BLOCK_SLOTS, places, *network.shape), np.complex64)
-        self._covariance: Complex = np.tile(network.thermal, (places, subbands, 1, 1))
+        self._covariance: Complex = np.zeros((places, subbands, antennas, antennas), complex)
         self._links: dict[int, tuple[int, Link]] = {}
         self._ready_until, self.rise = np.zeros(places, int), np.ones(places)
 
@@ -148,13 +156,14 @@ class CellAir(Air):
             on_pilots[place] = (
                 network.pilot_noise.of_ue(self.ues[place])[0] * float(rise[place]) ** 0.5
             )
-        level = rise * network.thermal[0, 0].real
+        level = rise * network.noise_power
         return Noise(on_pilots, rise, covariance / level[:, None, None, None])
 
     def covariance(self, served: Mask) -> Complex:
-        network, self.rise = self._network, np.full(len(served), np.nan)
-        for place in np.flatnonzero(served).tolist():
-            network.covariance(int(self.ues[place]), self._number, self._covariance[place])
-        levels = np.einsum("utrr->u", self._covariance[served]).real / network.shape[0]
-        self.rise[served] = levels / network.thermal.trace().real
-        return self._covariance
+        network, covariance, (places,) = self._network, self._covariance, served.nonzero()
+        covariance[places], self.rise = 0, np.full(len(served), np.nan)
+        rest = [network.interfere(int(self.ues[k]), self._number, covariance[k]) for k in places]
+        diagonals = np.einsum("utrr->utr", covariance)
+        diagonals[places] += np.array(rest)[:, None, None] + network.noise_power
+        self.rise[places] = diagonals[places].real.mean(axis=(1, 2)) / network.noise_power
+        return covariance

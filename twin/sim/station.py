@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Generator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,7 @@ class BaseStation:
     ) -> None:
         self._clock, self._context, self._policy, self._console = clock, context, policy, console
         self._decoder_of = decoder_of
-        self._leakage = LeakageLoop(context.ues)
+        self._leakage = LeakageLoop(context.ues, context.cell.ports)
         self._missed = np.zeros(context.ues, int)
         self._port_snr = np.zeros(context.ues)
         self._noise_power = np.full(context.ues, context.cell.noise_power)
@@ -122,7 +123,7 @@ class BaseStation:
         estimate = yield from ask("belief", policy.belief.estimate, request)
         contracts.check_estimate(policy.belief, estimate, slot, context)
         if estimate.basis is not None and estimate.basis.shape[1] == len(estimate.basis):
-            estimate = estimate.on_antennas()  # or no shape would tell its coordinates from those
+            estimate = self._on_antennas(estimate)
         by_row = request if estimate.ues is None else request.for_rows(estimate.ues)
         eligible = by_row.only(estimate.known)
         eligible.leakage = self._leakage.leakage(estimate)
@@ -134,6 +135,12 @@ class BaseStation:
         precoder = np.asarray(precoder, np.complex64, order="C")
         contracts.check_precoder(policy.precoder, precoder, estimate, context)
         return Decision(estimate, waiting, eligible.active[: context.ues], served, precoder)
+
+    def _on_antennas(self, estimate: Estimate) -> Estimate:
+        """No shape would tell the coordinates in a square basis from those on the antennas."""
+        assert estimate.basis is not None
+        is_plain = estimate.basis.trace() == len(estimate.basis)
+        return replace(estimate, basis=None) if is_plain else estimate.on_antennas()
 
     def _served(self, estimate: Estimate, eligible: Request, chosen: Request) -> Request:
         """What the scheduler chose of the eligible UEs or layers, within the DM-RS ports."""

@@ -91,7 +91,7 @@ class Transport:
                 f"{type(self._adapter).__name__} must give each UE an MCS from -1 to 27"
             )
         ues = np.flatnonzero(decision.scheduled & (choices >= 0)).tolist()
-        draws, ranks = self._queues.draws, np.maximum(decision.ranks, 1)
+        ranks = np.maximum(decision.ranks, 1)
         elements = self._data_elements(int(ranks[ues].sum()), pilot_ports)
         mcs, transmission, error = np.full((3, len(ranks)), np.nan)
         blocks = [
@@ -99,23 +99,31 @@ class Transport:
             for ue in ues
             if (block := self._next_block(ue, int(choices[ue]), int(ranks[ue]), elements))
         ]
+        if blocks:
+            self._receive(blocks, decision, sinr)
         for block in blocks:
-            ue, layers = block.ue, decision.estimate.owners == block.ue
-            self._receive(block, sinr[layers & decision.powered], draws[self._ues[ue]])
+            ue = block.ue
             mcs[ue], transmission[ue], error[ue] = block.mcs, block.transmissions, not block.decoded
         self._in_flight.append(blocks)
         return {"mcs": mcs, "transmission": transmission, "block_error": error}
 
-    def _receive(self, block: _Block, sinr: Real, draw: float) -> None:
-        """Its (layer, subband) SINRs count as equal ones on as many layers as it first had."""
-        modulation = MODULATION_BITS[block.mcs]
-        block.transmissions += 1
-        block.combined_sinr += 2 ** (information(sinr, modulation).sum(axis=0) / block.layers) - 1
-        flat = effective_sinr(np.asarray(block.combined_sinr), self._shares, modulation)
-        block.decoded = draw >= block_error_rate(block.mcs, 10 * np.log10(flat + 1e-30), block.bits)
-        if block.decoded:
-            block.queue.deliver(block.segments)
-            block.segments = []
+    def _receive(self, blocks: list[_Block], decision: Decision, sinr: Real) -> None:
+        """A block's SINRs count as equal ones on as many layers as it first had."""
+        ues, layers, mcs = np.array([(b.ue, b.layers, b.mcs) for b in blocks]).T[..., None]
+        modulation, rows = MODULATION_BITS[mcs], decision.powered
+        own = (decision.estimate.owners[rows] == ues)[..., None]
+        bits = information(sinr[rows], modulation[..., None]).sum(axis=1, where=own)
+        combined = 2 ** (bits / layers) - 1
+        for block, each in zip(blocks, combined, strict=True):
+            each += block.combined_sinr
+            block.combined_sinr, block.transmissions = each, block.transmissions + 1
+        flat_db = 10 * np.log10(effective_sinr(combined, self._shares, modulation) + 1e-30)
+        for block, sinr_db in zip(blocks, flat_db.tolist(), strict=True):
+            draw = self._queues.draws[self._ues[block.ue]]
+            block.decoded = draw >= block_error_rate(block.mcs, sinr_db, block.bits)
+            if block.decoded:
+                block.queue.deliver(block.segments)
+                block.segments = []
 
     def acknowledge(self, slot: int) -> Real:
         """Take in the oldest slot's ACKs, and return the bit/s/Hz that each UE's stands for."""

@@ -20,13 +20,16 @@ from twin.analysis.figures.distributions import (
     rate_cdf,
     ue_heat_map,
 )
+from twin.analysis.figures.networks import cell_map, efficiency_cdf, sinr_cdf
 from twin.analysis.figures.over_time import cumulative_gain, paired_gain, rate_over_time
 from twin.analysis.figures.view import Point, View
 from twin.analysis.style import save
 
 __all__ = [
     "angle_cdf",
+    "cell_map",
     "cumulative_gain",
+    "efficiency_cdf",
     "every_figure",
     "packet_cdf",
     "paired_gain",
@@ -35,6 +38,7 @@ __all__ = [
     "rate_cdf",
     "rate_over_time",
     "save",
+    "sinr_cdf",
     "sweep_curves",
     "training_curves",
     "ue_heat_map",
@@ -49,6 +53,9 @@ def every_figure(
     for k, key in enumerate(view.group.keys):
         yield f"sweep-{k + 1}", partial(sweep_curves, comparison, key)
     drawn: dict[str, Callable[..., Axes]] = {"rate-over-time": rate_over_time}
+    if view.group.point.network:
+        drawn |= {"cell-map": cell_map, "sinr-cdf": sinr_cdf, "ue-efficiency-cdf": efficiency_cdf}
+        drawn["cell-efficiency-cdf"] = partial(efficiency_cdf, of_cells=True)
     if view.rivals:
         drawn |= {"paired-gain": paired_gain, "cumulative-gain": cumulative_gain}
     drawn |= {"rate-cdf": rate_cdf, "angle-cdf": angle_cdf, "ue-heat-map": ue_heat_map}

@@ -5,12 +5,17 @@ const button = document.getElementById("play");
 const SIZE = 560, TRAIL = 12;
 
 const places = data.places.filter(Boolean);
-const reach = Math.max(1, ...places.map(([x, y]) => Math.hypot(x, y)));
-const behind = places.some(([x]) => x < -0.1 * reach);
+const cells = data.cells || [[0, 0, 0]];
+const middle = [0, 1].map((axis) => cells.reduce((sum, cell) => sum + cell[axis], 0) / cells.length);
+const reach = places.reduce((most, [x, y]) => Math.max(most, Math.hypot(x - middle[0], y - middle[1])), 1);
+const beamReach = reach / Math.sqrt(Math.ceil(cells.length / 3));
+const behind = data.cells || places.some(([x]) => x < -0.1 * reach);
 const origin = [behind ? SIZE / 2 : SIZE * 0.25, SIZE / 2];
 const radius = SIZE / 2 - 26;
-const pixel = ([x, y]) => [origin[0] + x * radius / reach, origin[1] - y * radius / reach];
-const ueColour = (ue, alpha) => `hsla(${ue * 137.5}, 70%, 40%, ${alpha})`;
+const pixel = ([x, y]) => [
+  origin[0] + (x - middle[0]) * radius / reach, origin[1] - (y - middle[1]) * radius / reach];
+const colourOf = (row, alpha) =>
+  `hsla(${(data.cells ? data.servedBy[row] : row % data.ues) * 137.5}, 70%, 40%, ${alpha})`;
 
 const panels = data.policies.map((policy) => {
   const figure = document.createElement("figure");
@@ -36,23 +41,25 @@ function drawGround(pen) {
   pen.strokeStyle = "#ddd";
   pen.fillStyle = "#555";
   const span = behind ? Math.PI : Math.PI / 2;
-  for (const share of [0.5, 1]) {
+  for (const share of data.cells ? [1] : [0.5, 1]) {
     pen.beginPath();
     pen.arc(...origin, share * radius, -span, span);
     pen.stroke();
   }
   if (data.mapped) pen.fillText(`${reach.toFixed(0)} m`, origin[0] - 66, origin[1] - radius + 6);
-  pen.fillRect(origin[0] - 8, origin[1] - 14, 8, 28);
+  if (!data.cells) pen.fillRect(origin[0] - 8, origin[1] - 14, 8, 28);
+  for (const [x, y] of (data.cells || []).map(pixel)) pen.fillRect(x - 4, y - 4, 8, 8);
 }
 
-function drawBeam({ pen, levels, peak }, row, ue) {
+function drawBeam({ pen, levels, peak }, row) {
+  const [x, y, bearing] = cells[data.cells ? data.servedBy[row] ?? 0 : 0];
   const count = levels.length / data.places.length;
   outline(pen, Array.from(levels.subarray(row * count, (row + 1) * count), (level, k) => {
-    const azimuth = Math.PI * (k / (count - 1) - 0.5), length = reach * level / peak;
-    return pixel([length * Math.cos(azimuth), length * Math.sin(azimuth)]);
+    const azimuth = Math.PI * (k / (count - 1) - 0.5 + bearing / 180), length = beamReach * level / peak;
+    return pixel([x + length * Math.cos(azimuth), y + length * Math.sin(azimuth)]);
   }));
-  pen.fillStyle = ueColour(ue, 0.15);
-  pen.strokeStyle = ueColour(ue, 0.8);
+  pen.fillStyle = colourOf(row, 0.15);
+  pen.strokeStyle = colourOf(row, 0.8);
   pen.fill();
   pen.stroke();
 }
@@ -61,18 +68,18 @@ function drawUe({ pen, policy }, frame, ue) {
   const row = frame * data.ues + ue;
   if (!data.places[row]) return;
   const trail = [];
-  for (let past = Math.max(frame - TRAIL, 0); data.mapped && past <= frame; past++) {
+  for (let past = Math.max(frame - TRAIL, 0); data.mapped && !data.cells && past <= frame; past++) {
     trail.push(data.places[past * data.ues + ue]);
   }
   outline(pen, trail.filter(Boolean).map(pixel));
-  pen.strokeStyle = ueColour(ue, 0.35);
+  pen.strokeStyle = colourOf(row, 0.35);
   pen.stroke();
-  const [x, y] = pixel(data.places[row]), size = 4 + 5 * Math.sqrt(policy.rates[row]);
+  const [x, y] = pixel(data.places[row]), size = (4 + 5 * Math.sqrt(policy.rates[row])) * (data.cells ? 0.35 : 1);
   pen.beginPath();
   pen.arc(x, y, size, 0, 2 * Math.PI);
-  pen.fillStyle = ueColour(ue, 1);
+  pen.fillStyle = colourOf(row, 1);
   pen.fill();
-  pen.fillText(ue, x + size + 3, y + 7);
+  if (!data.cells) pen.fillText(ue, x + size + 3, y + 7);
 }
 
 function draw() {
@@ -82,7 +89,7 @@ function draw() {
     const { name, sumRates } = panel.policy;
     panel.caption.textContent = `${name}: ${sumRates[frame].toFixed(1)} bit/s/Hz`;
     drawGround(panel.pen);
-    for (let ue = 0; ue < data.ues; ue++) drawBeam(panel, frame * data.ues + ue, ue);
+    for (let ue = 0; ue < data.ues; ue++) drawBeam(panel, frame * data.ues + ue);
     for (let ue = 0; ue < data.ues; ue++) drawUe(panel, frame, ue);
   }
 }
