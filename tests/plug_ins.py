@@ -157,3 +157,20 @@ class CountingCvae(PaperOffline):
         with Path("trainings").open("a") as file:
             file.write("x")
         return super()._train()
+
+
+class Counting(twin.Scheduler):
+    """Counts each UE's turns, and hands the count on."""
+
+    def start(self, context):
+        self._turns = np.zeros(context.ues, int)
+
+    def select(self, estimate, request):
+        self._turns += request.active
+        return request
+
+    def release(self, ue):
+        return self._turns[ue]
+
+    def admit(self, ue, learned):
+        self._turns[ue] = learned or 0

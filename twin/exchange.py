@@ -79,8 +79,8 @@ class Context:
     """Logs an event of this slot, as `note(kind, **detail)`."""
     reporting: Sequence[Part] = ()
     """The policy's plan and estimator, as they were set."""
-    rehearse: Callable[[World, Streams, Any], Any] = lambda _world, _streams, belief: belief
-    """Runs those in another world with a belief that only listens, and returns it as it ends up."""
+    rehearse: Callable[[World, Streams, Any], list[Any]] = lambda _world, _streams, belief: [belief]
+    """Runs those in another world with another belief, and returns each cell's as it ends up."""
 
     @classmethod
     def of(

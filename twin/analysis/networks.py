@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from twin.analysis.digest import Digest, bin_edges, read_columns
+from twin.analysis.digest import LINK_SUMS, Digest, bin_edges, read_columns
 from twin.arrays import Index, Real
 from twin.logs.manifest import PointRecord
 
@@ -36,8 +36,11 @@ def add_network(
     stretches, sinr_counts = len(edges) - 1, np.zeros(len(SINRS_DB), int)
     by_cell, by_ue = np.zeros((stretches, cells)), np.zeros((stretches, point.ues))
     upgraded, is_upgraded = np.zeros(point.ues), np.isin(np.arange(cells), point.network.upgraded)
+    busy = np.zeros(stretches)
     for path in paths:
-        table = read_columns(path, ["slot", "ue", "cell", name, "sinr_db", "rank"]).to_pandas()
+        table = read_columns(
+            path, ["slot", "ue", "cell", name, "sinr_db", "rank", "mcs"]
+        ).to_pandas()
         table = table.dropna(subset="cell")
         stretch, cell = (
             edges.searchsorted(table["slot"], side="right") - 1,
@@ -46,11 +49,16 @@ def add_network(
         np.add.at(by_cell, (stretch, cell), table[name].to_numpy() / scale)
         np.add.at(by_ue, (stretch, table["ue"]), table[name].to_numpy() / scale)
         upgraded += np.bincount(table["ue"], np.where(is_upgraded[cell], 1, -1), point.ues)
+        if point.coded:
+            sending = table.dropna(subset="mcs").drop_duplicates(["slot", "cell"])["slot"]
+            busy += np.bincount(edges.searchsorted(sending, side="right") - 1, None, stretches)
         sinrs_db = table["sinr_db"][table["rank"] > 0].clip(*SINRS_DB[[0, -1]])
         sinr_counts += np.bincount(
             SINRS_DB.searchsorted(sinrs_db, "right") - 1, None, len(SINRS_DB)
         )
     totals.cells, totals.ue_efficiency = by_cell, by_ue
+    if point.coded:
+        totals.link[:, LINK_SUMS.index("busy")] = busy / cells
     totals.handovers = np.zeros((stretches, len(HANDOVER_KINDS)))
     for row in events:
         if row["kind"] in HANDOVER_KINDS:

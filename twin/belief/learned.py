@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from twin.learning.history import History
     from twin.learning.model import Model
 
+_REPORTED_SHARE = 0.55  # of a channel's power, that a report's layers catch
 _CVAE_KEYS = {"width", "residual_blocks", "latent", "kl_weight", "anchored"}
 
 
@@ -147,6 +148,11 @@ class Learned(WithSavedModel):
         found = np.zeros((0, size, size), np.complex64)
         if len(ues):
             found = learning.fitting.covariances(model, history)
+        if len(ues) and self._context.has_neighbours:  # whose load the newest CQI knows best
+            powers = np.einsum("eaa->e", found).real.reshape(len(ues), -1).mean(axis=1)
+            scale = np.repeat(
+                self._histories.newest_snr[ues] / (_REPORTED_SHARE * powers), subbands
+            )
         gains = scale * np.float32(self._context.cell.noise_power)
         estimate = Estimate(
             **layers.of_moments(found, gains, ues, subbands),

@@ -48,7 +48,8 @@ class Pretrained(Learned, Simulated):
             collector = learning.Collector(
                 share=share, type2=self.labels == "type2", label_noise=self.label_noise
             )
-            found += self._context.rehearse(world, streams, collector).found
+            for own in self._context.rehearse(world, streams, collector):
+                found += own.found
         if not found:
             raise PartError("the simulator gave no examples; raise points, or send more reports")
         examples, rng = learning.Pairs.joined(found), stream("offline training", self.seed)

@@ -129,6 +129,8 @@ class Retrained(Learned):
         )
         if len(ues) and np.isin(report.ues, ues).any():
             examples, rows = learning.reported(report, self._frame, ues, history, scale)
+            if self._context.has_neighbours:
+                examples = learning.at_reported_level(examples)
             assert tracked.moment is not None
             fallback = tracked.moment_by_ue()[ues].reshape(-1, *tracked.moment.shape[2:])[rows]
             self._life.learn(examples, fallback)

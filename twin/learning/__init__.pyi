@@ -1,6 +1,7 @@
 from . import fitting as fitting
 from .examples import Collector as Collector
 from .examples import Pairs as Pairs
+from .examples import at_reported_level as at_reported_level
 from .examples import reported as reported
 from .history import Histories as Histories
 from .life_cycle import LifeCycle as LifeCycle

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -12,11 +12,13 @@ from twin.exchange import Context, Estimate, Request
 from twin.feedback.standard import Type1, Type2
 from twin.learning.frame import Frame
 from twin.learning.history import Histories, History, Labels
+from twin.nr.cqi import level_change
 from twin.nr.report import Occasion, Report
 from twin.parts import Belief
 from twin.streams import complex_normal
 
 _LEAST_NOISE = 0.001  # of the UE's power, in each coordinate: no null need be deeper
+_LOAD, _BURST_SLOTS = 0.5, 20
 _GOLDEN_TURNS = (5**0.5 - 1) / 2
 _SUBBANDS_IN_A_LABEL = 2  # more of one report are too alike to pay
 
@@ -65,6 +67,19 @@ def reported(
     return Pairs(history, _labels(values, sighting.measure, on_ports, noise)), rows
 
 
+def at_reported_level(examples: Pairs) -> Pairs:
+    """Without the jumps in the labels' power that neighbours' interference causes.
+
+    A model's mean would follow the rare quiet spells, and promise rates that most slots miss.
+    """
+    history, labels = examples.history, examples.labels
+    newest = np.where(history.counts[:, 0] > 0, np.argmin(history.tilts[:, :-1] ** 2, axis=1), -1)
+    level = power(history.layers[np.arange(len(newest)), newest]).sum(axis=(1, 2))
+    factor = level_change(power(labels.on_ports).sum(axis=1), level).astype(np.float32) ** -0.5
+    values, on_ports = labels.values * factor[:, None], labels.on_ports * factor[:, None]
+    return Pairs(history, replace(labels, values=values, on_ports=on_ports))
+
+
 class Buffer:
     """The newest examples, up to a number."""
 
@@ -87,7 +102,10 @@ class Buffer:
 
 
 class Collector(Belief):
-    """In a simulator: serves nobody, and pairs some slots' histories with the true channel."""
+    """In a simulator: pairs some slots' histories with the true channel.
+
+    It serves nobody, except that in a network it interferes, in bursts, with one UE's beam.
+    """
 
     is_oracle: ClassVar[bool] = True
     handles_layers: ClassVar[bool] = True
@@ -106,7 +124,12 @@ class Collector(Belief):
         self._noise_power, self._due = context.cell.noise_power, 0.0
         nothing = np.zeros((context.ues, 1, context.cell.antennas), np.complex64)
         self._nothing = Estimate(np.zeros(context.ues, bool), nothing)
+        self._has_neighbours, self._cells = context.has_neighbours, context.cells
+        self._served: int | None = None
         self.found: list[Pairs] = []
+
+    def admit(self, ue: int, learned: None) -> None:
+        self._histories.forget(ue)
 
     def reveal(self, channel: Complex) -> None:
         self._channel = channel
@@ -120,8 +143,16 @@ class Collector(Belief):
         self._due += self.share * 2 * self._rng.random()  # irregular, so as to meet every age
         if self._due >= 1 and len(ues):
             self._due -= 1
-            self.found.append(self._examples(request.slot, ues))
-        return self._nothing
+            examples = self._examples(request.slot, ues)
+            self.found.append(at_reported_level(examples) if self._has_neighbours else examples)
+        if self._cells > 1 and self._rng.random() < 1 / _BURST_SLOTS:
+            self._served = (
+                self._rng.choice(len(self._channel)) if self._rng.random() < _LOAD else None
+            )
+        if self._served is None or not len(ues):
+            return self._nothing
+        known = np.arange(len(self._channel)) == ues[self._served % len(ues)]
+        return Estimate(known, self._channel[:, :, 0], error=0)
 
     def _examples(self, slot: int, ues: Index) -> Pairs:
         frame, subbands = self._frame, self._histories.subbands

@@ -105,6 +105,8 @@ class Histories:
         self._slots, self._tilts = np.zeros((2, ues, RECENT), np.float32)
         self._sums = np.zeros((ues, MEANS, ports, ports), np.complex64)
         self._counts = np.zeros((ues, MEANS), np.float32)
+        self.newest_snr = np.zeros(ues, np.float32)
+        """Among neighbours: each UE's, on the cell's own pilots if it has reported on those."""
         self.layers, self._numbers = Layers(context), context.numbers
 
     @property
@@ -117,9 +119,12 @@ class Histories:
             values[ue] = 0
 
     def add(self, report: Report, is_fine: bool) -> None:
-        if self._has_neighbours:
-            self._follow_level(report)
         sighting = self._frame.sighting(report.pilots)
+        if self._has_neighbours:
+            counts = (sighting.tilt == 0) | ~self.known[report.ues]
+            self.newest_snr[report.ues[counts]] = report.total_snr[counts]
+            if not sighting.tilt:  # a probe's level is what it is sent for
+                self._follow_level(report)
         vectors = report.modes
         if sighting.to_ports is not None:
             vectors = vectors @ sighting.to_ports
@@ -128,7 +133,7 @@ class Histories:
         self.layers.follow(report)
 
     def _follow_level(self, report: Report) -> None:
-        ues, usual = report.ues, [1, _FINE]
+        ues, usual = report.ues, [_BY_TILT, _FINE]
         total = np.einsum("ukaa->u", self._sums[ues][:, usual]).real
         usual_snr = total / (self._counts[ues][:, usual].sum(axis=1) + 1e-9)
         factor = level_change(report.total_snr, usual_snr)[:, None, None, None]

@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
-from twin.channel.generated import cell_radius_m
 from twin.channel.world import CHANNELS, World
 from twin.choices import own_code_hash
 from twin.errors import InputError, within
@@ -36,7 +35,7 @@ class Simulated(PolicyPart):
     points: int = Field(90_000, ge=2, le=10_000_000)
     """Training examples."""
     drops: int = Field(300, ge=1, le=100_000)
-    """Independent drops of the simulator that share those examples."""
+    """Independent drops of the simulator that share those examples; of a network, fewer."""
     seed: int = Field(0, ge=0)
     """Seed of the simulator and the training. The run's own seed does not enter."""
 
@@ -59,7 +58,7 @@ class Simulated(PolicyPart):
     def each_drop(self) -> Iterator[tuple[World, Streams, float]]:
         """The simulator and its streams for each drop, and the share of its examples to keep."""
         world = World.parse(self.simulator).fitted()
-        drops = self.drops if world.channel.random else 1
+        drops = _drops_of(world, self.drops) if world.channel.random else 1
         share = min(self.points / (drops * world.slots * world.ues.count), 1)
         for drop in progress(range(drops), "drops of training data"):
             yield world, partial(stream, "simulator", self.seed, drop), share
@@ -118,9 +117,14 @@ def fitted_simulator(changes: dict[str, Any], world: World, points: int, drops: 
     if world.neighbours:
         base["neighbours"] = world.neighbours.document()
     if world.network:
-        base["neighbours"] = {"site_distance_m": world.network.site_distance_m}
-        changed = changes.get("ues", {})
-        base["ues"] = _in_one_cell(ues, world, changed if isinstance(changed, dict) else {})
+        sites = world.network.sites
+        smaller = {"sites": min(sites, 7)} if isinstance(sites, int) else {}
+        base["network"] = (
+            world.network.model_dump(exclude={"upgraded"}, exclude_none=True) | smaller
+        )
+        for group in ues["groups"] or [ues]:
+            if "per_cell" in group or not ues["groups"]:
+                del group["count"]
     with within("simulator"):
         named = changes.get("channel", {})
         if not isinstance(named, dict) or "model" in named:
@@ -132,8 +136,8 @@ def fitted_simulator(changes: dict[str, Any], world: World, points: int, drops: 
                 base["cell"].pop("subbands")
         simulator = World.parse(merged(base, changes))
         if "slots" not in changes and simulator.channel.random:
-            count = sum(group.count for group in simulator.ues.each_group())
-            simulator.slots = -(-points // (drops * count))
+            counted = simulator.model_copy(update={"slots": 1, "events": []}).fitted()
+            simulator.slots = -(-points // (_drops_of(counted, drops) * counted.ues.count))
         simulator = simulator.fitted()
         if (simulator.cell.antennas, simulator.cell.ports) != (
             world.cell.antennas,
@@ -143,15 +147,9 @@ def fitted_simulator(changes: dict[str, Any], world: World, points: int, drops: 
     return simulator
 
 
-def _in_one_cell(ues: dict[str, Any], world: World, changed: dict[str, Any]) -> dict[str, Any]:
-    """A network's [ues] table, for one of its cells."""
-    for group in [ues, *ues["groups"]]:
-        if "max_distance_m" not in changed:
-            group["max_distance_m"] = max(cell_radius_m(world), group.get("min_distance_m", 0) + 5)
-        group.pop("per_cell", None)
-    for group in ues["groups"]:
-        group["count"] = max(round(_UES_IN_A_DROP * group["count"] / world.ues.count), 1)
-    return ues
+def _drops_of(world: World, drops: int) -> int:
+    """A network has so many UEs that fewer drops give as many."""
+    return -(-drops * _UES_IN_A_DROP // world.ues.count) if world.network else drops
 
 
 def _dropped_at_random(ues: Ues, changes: Any) -> dict[str, Any]:

@@ -91,7 +91,7 @@ class Mobility:
         self._moving.remove(ue)
 
     def _is_out_of_reach(self, ue: int) -> bool:
-        gains = self._air.gains[ue]
+        gains = from_db(self._levels_db[ue])
         own = gains[self.cell[ue]]
         return own < from_db(_LEAST_SINR_DB) * (gains.sum() - own + self._scenario.cell.noise_power)
 

@@ -164,8 +164,8 @@ def _rehearse(
     world: World,
     streams: Streams,
     belief: Belief,
-) -> Belief:
-    """Run a policy's plan and estimator in another fitted world, for a belief that only listens."""
+) -> list[Belief]:
+    """Run a policy's plan and estimator in another fitted world, with another belief."""
     simulator = Scenario.model_construct(**dict(world), feedback=scenario.feedback)
     kept = {"plan": policy.plan, "estimator": policy.estimator}
     cell = policy.own_cell(scenario.cell).model_dump(include={"pilots", "tilt_deg"})
@@ -174,4 +174,4 @@ def _rehearse(
     network = Network(simulator, listener, streams, model_folders)
     for _ in range(world.slots):
         network.step()
-    return network.policy.belief
+    return [sector.policy.belief for sector in network.sectors]

@@ -56,15 +56,15 @@ class Place:
 
 
 class Handover(Settings):
-    """Event A3 of TS 38.331, with the timing of TR 36.839. Times are rounded to whole slots."""
+    """Event A3 of TS 38.331, with set 3 of TR 36.839. Times are rounded to whole slots."""
 
-    offset_db: float = Field(2, ge=-15, le=15)
+    offset_db: float = Field(1, ge=-15, le=15)
     """A neighbour must be this much stronger than the serving cell, beyond the hysteresis."""
     hysteresis_db: float = Field(1, ge=0, le=100)
     """Added to the offset; 100 prevents all handovers."""
     time_to_trigger_s: float = Field(0.16, ge=0, le=60)
     """For how long it must stay so."""
-    filter_coefficient: int = Field(4, ge=0, le=19)
+    filter_coefficient: int = Field(1, ge=0, le=19)
     """k: in 200 ms the filtered RSRP moves by 2^(-k/4) of its distance from the measured one."""
     preparation_s: float = Field(0.05, ge=0, le=60)
     """From the UE's report to the command."""
