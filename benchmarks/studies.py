@@ -38,12 +38,12 @@ def resampled(series, metric):
     return np.array(found)
 
 
-def ratio(group, policy, baseline, metric):
+def ratio(group, policy, baseline, metric, decimals=2):
     """The mean of the seeds' own ratios, with its interval. One drop is resampled over time."""
     ratios = np.divide(*(resampled(group.series[name], metric) for name in (policy, baseline)))
     if group.point.one_drop:
-        return number(ratios[0, 0], 2, over_blocks(ratios[0], BINS))
-    return number(ratios[:, 0].mean(), 2, over_seeds(ratios[:, 0]))
+        return number(ratios[0, 0], decimals, over_blocks(ratios[0], BINS))
+    return number(ratios[:, 0].mean(), decimals, over_seeds(ratios[:, 0]))
 
 
 def cells(comparison, metric="sum_rate", decimals=2):

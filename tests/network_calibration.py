@@ -7,6 +7,10 @@ import pandas as pd
 
 from twin.channel import Playback, World
 from twin.channel.coverage import Coverage
+from twin.nr import EnhancedType2
+from twin.phy.modes import eigenmodes, sgcs
+from twin.scenario.loading import Document
+from twin.scenario.study import world_of
 from twin.streams import stream
 
 
@@ -26,7 +30,6 @@ CASES = {
     "UMa": _six_ghz("uma", 35, 49),
     "UMi": _six_ghz("umi", 10, 44),
 }
-KNOWN_MISSES_DB = {}
 
 
 def samples(name, drops):
@@ -50,3 +53,30 @@ def band(reference, name, metric):
     return table[(table["scenario"] == name) & (table["metric"] == metric)].query(
         "10 <= percentile <= 90"
     )
+
+
+SGCS = {
+    (1, 1): [0.725],
+    (1, 3): [0.804],
+    (1, 6): [0.883],
+    (1, 8): [0.893],
+    (2, 1): [0.71, 0.57],
+    (2, 3): [0.79, 0.68],
+    (2, 6): [0.87, 0.80],
+    (4, 6): [0.79, 0.71, 0.65, 0.56],
+}
+"""By rank and parameter combination: nr-csi 0.1.0's encoder on Sionna 2.2.0's channels."""
+
+
+def dense_urban_channels(seed):
+    """(ue, subband, rx, port) in the baseline of TR 38.843, from each UE's strongest cell."""
+    changes = {"network.sites": 7, "cell.carrier_ghz": 2, "slots": 1}
+    world, _ = world_of(Document.read("imt2020", changes))
+    return next(Playback(world, partial(stream, seed)).blocks()).channel[0]
+
+
+def etype2_sgcs(channel, combination, rank):
+    """Each layer's mean."""
+    book = EnhancedType2(8, 2, combination, 13, rank=rank)
+    layers = book.vectors(book.search(np.moveaxis(eigenmodes(channel), 2, 0)[:rank]))
+    return sgcs(layers.reshape(len(channel), 13, rank, 32), channel).mean(axis=1)

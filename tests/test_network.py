@@ -79,13 +79,8 @@ def test_coupling_gain_and_geometry_lie_among_the_companies(reference, name):
     """docs/network.md has the larger sample. This one is allowed 2 percentiles of noise."""
     for metric, values in network_calibration.samples(name, drops=2).items():
         band = network_calibration.band(reference, name, metric)
-        slack_db = network_calibration.KNOWN_MISSES_DB.get((name, metric), 0)
-        assert (np.percentile(values, band["percentile"] + 2) >= band["min"] - slack_db).all(), (
-            metric
-        )
-        assert (np.percentile(values, band["percentile"] - 2) <= band["max"] + slack_db).all(), (
-            metric
-        )
+        assert (np.percentile(values, band["percentile"] + 2) >= band["min"]).all(), metric
+        assert (np.percentile(values, band["percentile"] - 2) <= band["max"]).all(), metric
 
 
 def test_centre_and_edge_sites_have_the_same_geometry():

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests import network_calibration
 from tests.test_feedback import LAYOUTS, configurations
 from tests.textbook import gaussian
 from twin.nr import EnhancedType2, Type1, Type2
@@ -185,3 +186,9 @@ def test_transport_blocks_have_sionnas_sizes():
             for order, bits in zip(MODULATION_BITS, EFFICIENCY, strict=True)
         ]
         assert block_sizes(prbs, 12 * symbols - 6, layers).tolist() == theirs
+
+
+def test_etype2_scores_what_outside_programs_do_in_3gpps_set_up():
+    channel = np.concatenate([network_calibration.dense_urban_channels(seed) for seed in (1, 2)])
+    for (rank, combination), theirs in network_calibration.SGCS.items():
+        assert (network_calibration.etype2_sgcs(channel, combination, rank) + 0.03 > theirs).all()

@@ -6,6 +6,7 @@ Only an estimator and a scheme's encoder run at the UEs.
 import copy
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -131,10 +132,10 @@ class FeedbackScheme(PolicyPart):
     """Whether it keeps state or reads the slot. If not, a data set passes it many slots at once."""
     handles_layers: ClassVar[bool] = True
 
-    @property
+    @cached_property
     def rank(self) -> int:
         """The layers of the reports in hand. Above 1, arrays are (ue, subband, layer, port)."""
-        return vars(self).get("_rank", 1)
+        return 1
 
     def max_rank(self) -> int:
         """The most layers that it can report."""
@@ -145,7 +146,7 @@ class FeedbackScheme(PolicyPart):
         if rank == self.rank:
             return self
         view = copy.copy(self)
-        vars(view)["_rank"] = rank
+        vars(view)["rank"] = rank
         return view
 
     def has_ordered_layers(self) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from twin import learning
-from twin.arrays import Complex, Index, Real
+from twin.arrays import Complex
 from twin.belief.saved import WithSavedModel
 from twin.channel.world import World
 from twin.errors import InputError
@@ -23,7 +23,6 @@ from twin.nr.report import Feedback, Report
 from twin.settings import KeyProblem
 
 if TYPE_CHECKING:
-    from twin.learning.history import History
     from twin.learning.model import Model
 
 _REPORTED_SHARE = 0.55  # of a channel's power, that a report's layers catch
@@ -113,8 +112,7 @@ class Learned(WithSavedModel):
             self._histories.add(report, self._is_fine(report))
 
     def estimate(self, request: Request) -> Estimate:
-        ues = np.flatnonzero(self._histories.known & request.active)
-        return self._served(self._model, 1, request, ues, *self._histories.at(request.slot, ues))
+        return self._served(self._model, 1, request)
 
     def _is_fine(self, report: Report) -> bool:
         return report.error < self._type1_error
@@ -134,16 +132,10 @@ class Learned(WithSavedModel):
         weights = {"shared": learning.fitting.weights_of(model)}
         return Saved(weights, self._facts(self._context) | own | facts)
 
-    def _served(
-        self,
-        model: "Model",
-        version: int,
-        request: Request,
-        ues: Index,
-        history: "History",
-        scale: Real,
-    ) -> Estimate:
-        """The estimate of some UEs. A model of the ports alone has the frame's first columns."""
+    def _served(self, model: "Model", version: int, request: Request) -> Estimate:
+        """Of the active UEs. A model of the ports alone has the frame's first columns."""
+        ues = np.flatnonzero(self._histories.known & request.active)
+        history, scale = self._histories.at(request.slot, ues)
         layers, subbands, size = self._histories.layers, self._histories.subbands, self._frame.size
         found = np.zeros((0, size, size), np.complex64)
         if len(ues):

@@ -97,24 +97,22 @@ class Retrained(Learned):
             self._life.set_own_part(int(self._context.numbers[ue]), own_part)
 
     def observe(self, reports: Sequence[Report]) -> None:
+        for report in filter(self._is_fine, reports):
+            self._learn(report)
+        super().observe(reports)
         for report in reports:
-            if is_fine := self._is_fine(report):
-                self._learn(report)
-            self._histories.add(report, is_fine)
             if self._frame.sighting(report.pilots).to_ports is None:  # at most tilted
                 report = replace(report, pilots=self._frame.pilots)
             self._tracker.observe([report])
 
     def estimate(self, request: Request) -> Estimate:
-        ues, history, scale, tracked = self._awaiting[request.slot] = self._known_at(request)
-        self._awaiting.pop(request.slot - self._context.feedback.delay_slots - 1, None)
-        life = self._life
+        life, delay_slots = self._life, self._context.feedback.delay_slots
+        if delay_slots > 1:  # other reports will arrive before this slot's own
+            self._awaiting[request.slot] = self._known_at(request)
+            self._awaiting.pop(request.slot - delay_slots - 1, None)
         if life.model is None or life.fallen_back:
-            return self._with_samples(tracked)
-        if not (active := request.active[ues]).all():
-            rows = active.repeat(self._histories.subbands)
-            ues, history, scale = ues[active], history[rows], scale[rows]
-        return self._served(life.model, life.version, request, ues, history, scale)
+            return self._with_samples(self._tracker.estimate(request))
+        return self._served(life.model, life.version, request)
 
     def _known_at(self, request: Request) -> tuple[Index, "History", Real, Estimate]:
         request = replace(request, active=self._histories.known & self._context.listening)

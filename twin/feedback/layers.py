@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from twin import kernels
 from twin.arrays import Complex, Index, Real
 from twin.exchange import Context, layer_rows
 from twin.nr.report import Report
@@ -21,6 +22,7 @@ class Layers:
         """The index that takes an array of UEs to one of rows."""
         self.places: Any = np.s_[:, :, 0]
         """The same for one of (ue, subband, layer)."""
+        self._rows = np.arange(context.ues)[:, None]  # of each (ue, layer), or -1
         self._lay_out()
 
     def follow(self, report: Report, keep_higher: bool = True) -> None:
@@ -38,6 +40,8 @@ class Layers:
         if self.most > 1:
             self.ues, layers = layer_rows(self.ranks)
             self.of_rows, self.places = self.ues, np.s_[self.ues, :, layers]
+            self._rows = np.full((len(self.ranks), self.most), -1)
+            self._rows[self.ues, layers] = np.arange(len(layers))
 
     def facts(self, slot: int) -> dict[str, Any]:
         """The fields of an `Estimate` for this slot that follow from who reported what when."""
@@ -51,12 +55,11 @@ class Layers:
 
         A layer takes one eigenmode, and an equal share of what the UE's modes leave.
         """
-        from twin.kernels.principal import of_moments
-
-        rows = np.full((len(self.ranks), self.most), -1)
-        owners, layers = (
-            (np.arange(len(rows)), 0) if self.ues is None else (self.ues, self.places[2])
+        count, rows = (
+            len(self.ranks if self.ues is None else self.ues),
+            self._rows.take(ues, axis=0),
         )
-        rows[owners, layers] = np.arange(len(owners))
-        moment, principal, error = of_moments(matrices, gains, rows[ues], len(owners), subbands)
+        moment, principal, error = kernels.principal.of_moments(
+            matrices, gains, rows, count, subbands
+        )
         return {"moment": moment, "principal": principal, "error": error}

@@ -1,6 +1,6 @@
 """Streaming one unit's rows into a run folder."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,8 @@ class UnitLog:
             if field.name not in filled_in
         }
         """The (row, ue) buffers of `slots`; `row` says where a slot goes."""
+        self.complete: Callable[[], None] = lambda: None
+        """Called before they are written, to fill in columns that follow from others."""
         self._clear()
 
     def row(self, slot: int) -> int:
@@ -66,6 +68,7 @@ class UnitLog:
             self.columns[name].fill(0)
 
     def _flush(self, count: int) -> None:
+        self.complete()
         number, schema = self._first // self._size, self._schemas["slots"]
         for dataset, rows in self._rows.items():
             if rows:

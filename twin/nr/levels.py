@@ -40,6 +40,8 @@ class LevelMeter:
         `received` holds all UEs' (ue, subband, rx, port) pilots, and `noise_rise` their (ue,)
         interference plus noise over the noise.
         """
+        if not np.count_nonzero(saturated):
+            return None
         sending = saturated & (self._due_slot[ues] <= slot)
         if not (self._period and np.count_nonzero(sending)):
             return None

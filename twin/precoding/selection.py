@@ -28,7 +28,9 @@ def _terms(estimate: Estimate, request: Request, subbands: slice = slice(None)) 
     """The channels, their UEs, the noise and leakage over the share that is kept, and limits."""
     kept = 1 - estimate.error
     noise = request.noise_power / kept
-    leakage = np.full(len(noise), request.leakage / kept)
+    leakage = request.leakage / kept
+    if not isinstance(leakage, np.ndarray):
+        leakage = np.full(len(noise), leakage)
     gap, highest = (CODED_GAP, HIGHEST_SINR) if request.coded else (1.0, np.inf)
     channel = np.ascontiguousarray(estimate.principal[:, subbands], np.complex128)
     return channel, estimate.owners, noise, leakage, gap, highest, request.ue_antennas

@@ -38,7 +38,13 @@ class CellRows:
 
     def write(self, outcome: Outcome) -> None:
         columns, row, ues = self._log.columns, self._log.row(outcome.slot), self._air.ues
-        found = self._rates(outcome) | self._belief(outcome.decision)
+        found: dict[str, Any] = self._belief(outcome.decision) | {
+            "rate": outcome.rates,
+            "power": outcome.power,
+            "scheduled": outcome.decision.scheduled,
+            "rank": outcome.decision.ranks,
+            "pilot_ports": outcome.pilot_ports,
+        }
         if "interference_db" in columns:
             found["interference_db"] = 10 * np.log10(self._air.rise)
         for part in self._logging_parts:
@@ -56,30 +62,21 @@ class CellRows:
                 columns[name][row, taken] = values[places] if np.ndim(values) else values
         self._write_reports(outcome.slot, row)
 
-    def _rates(self, outcome: Outcome) -> dict[str, Any]:
-        scheduled, ranks = outcome.decision.scheduled, outcome.decision.ranks
-        sinr = np.maximum(np.expm1(outcome.rates * np.log(2) / np.maximum(ranks, 1)), 1e-10)
-        return {
-            "rate": outcome.rates,
-            "power": outcome.power,
-            "scheduled": scheduled,
-            "rank": ranks,
-            "sinr_db": np.where(scheduled, 10 * np.log10(sinr), np.nan),
-            "pilot_ports": outcome.pilot_ports,
-        }
-
     def _belief(self, decision: Decision) -> dict[str, Any]:
         estimate, count = decision.estimate, len(decision.eligible)
-        ues = slice(count) if decision.eligible.all() else np.flatnonzero(decision.eligible)
-        believed, angles = estimate.principal[ues], np.full(count, np.nan)
+        ues = (
+            slice(count)
+            if np.count_nonzero(decision.eligible) == count
+            else decision.eligible.nonzero()
+        )
+        believed, alike = estimate.principal[ues], np.full(count, np.nan)
         if estimate.basis is not None:
             believed = believed @ estimate.basis.T
-        (alike,) = sgcs(believed[:, :, None], self._air.channel[ues])
-        angles[ues] = np.degrees(np.arccos(np.sqrt(np.minimum(alike, 1))))  # Li et al., equation 34
+        (alike[ues],) = sgcs(believed[:, :, None], self._air.channel[ues])
         version: Any = estimate.model_version
         found = {
-            "angle_deg": angles,
-            "model_version": version[:count] if np.ndim(version) else version,
+            "angle_deg": alike,
+            "model_version": version[:count] if isinstance(version, np.ndarray) else version,
         }
         if estimate.age_slots is not None:
             found["csi_age_slots"] = np.where(estimate.known, estimate.age_slots, -1)[:count]
@@ -89,16 +86,16 @@ class CellRows:
         columns, air = self._log.columns, self._air
         for report, layers in self._sector.terminals.sent:
             ues = air.ues[report.ues]
-            columns["pmi_bits"][row, ues] += report.pmi_bits
-            columns["cqi_bits"][row, ues] += report.cqi_bits
-            columns["ri"][row, ues] = report.rank
+            columns["pmi_bits"][row][ues] += report.pmi_bits
+            columns["cqi_bits"][row][ues] += report.cqi_bits
+            columns["ri"][row][ues] = report.rank
             if report.quantised:
-                columns["cqi"][row, ues] = report.cqi
+                columns["cqi"][row][ues] = report.cqi
             self._unscored[report.target_slot].append((report, ues, layers))
         for report, ues, layers in self._unscored.pop(slot, ()):
-            scores = sgcs(layers, on_ports(air.channel[report.ues], report.pilots))
+            scores = sgcs(layers, on_ports(air.channel.take(report.ues, axis=0), report.pilots))
             for name, score in zip(SGCS_COLUMNS, scores, strict=False):
-                columns[name][row, ues] = score
+                columns[name][row][ues] = score
 
     def beams(self, outcome: Outcome) -> dict[int, dict[str, Any]]:
         """For the replay, by the network's numbers: each UE's direction, rate and beam."""

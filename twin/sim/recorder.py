@@ -31,6 +31,7 @@ class Recorder:
         self._clock, self._scenario, self._model, self._log = clock, scenario, model, log
         self._sectors, self._rows = sectors, [CellRows(sector, log) for sector in sectors]
         self._frame_slots = -(-scenario.slots // (_NETWORK_FRAMES if scenario.network else _FRAMES))
+        log.complete = self._complete
         kinds: dict[type, int] = {}
         for number, sector in enumerate(sectors):  # cells of one policy start from the same models
             if kinds.setdefault(type(sector.policy), number) == number:
@@ -44,7 +45,6 @@ class Recorder:
             rows.write(own)
         columns["present"][row] = outcome.present
         columns["cell"][row] = outcome.cell if isinstance(outcome, NetworkOutcome) else 0
-        columns["feedback_bits"][row] = columns["pmi_bits"][row] + columns["cqi_bits"][row]
         for name, values in (*outcome.link.items(), *own_columns(self._model, slot)):
             columns[name][row] = values
         if slot % self._frame_slots == 0:
@@ -53,6 +53,14 @@ class Recorder:
             log.add("packets", **vars(packet))
         if slot < self._scenario.slots - 1:
             log.end_slot(slot)
+
+    def _complete(self) -> None:
+        """The cells leave a squared cosine in the place of each angle (Li et al., equation 34)."""
+        columns = self._log.columns
+        columns["feedback_bits"][:] = columns["pmi_bits"] + columns["cqi_bits"]
+        columns["angle_deg"][:] = np.degrees(np.arccos(np.sqrt(columns["angle_deg"].clip(max=1))))
+        sinr = np.expm1(columns["rate"] * np.log(2) / columns["rank"].clip(1)).clip(1e-10)
+        columns["sinr_db"][:] = np.where(columns["scheduled"], 10 * np.log10(sinr), np.nan)
 
     def _log_frame(self, slot: int, by_cell: Sequence[Outcome]) -> None:
         places, found = self._model.positions(np.array([slot])), dict[int, dict[str, Any]]()
