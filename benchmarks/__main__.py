@@ -14,6 +14,7 @@ NAMES = [
     "stepping",
     "channel",
     "codebooks",
+    "cells",
     "sampling",
     "training",
     "commands",

@@ -26,7 +26,7 @@ def frozen_sum():
     return max(10_000 / seconds(lambda block=block: one_ue(block)) for block in (50, 200, 1000))
 
 
-def sionna():
+def sionna(antennas=1):
     """Vectors a second of Sionna's public call, at the best of several block sizes."""
     import torch
     from sionna.phy.channel.tr38901 import PanelArray, UMa
@@ -34,7 +34,9 @@ def sionna():
     torch.set_num_threads(1)
     panel, single = (
         PanelArray(4, 4, "dual", "cross", "38.901", 2.1e9),
-        PanelArray(1, 1, "single", "V", "omni", 2.1e9),
+        PanelArray(1, 1, "single", "V", "omni", 2.1e9)
+        if antennas == 1
+        else PanelArray(1, 2, "dual", "VH", "omni", 2.1e9),
     )
     model = UMa(2.1e9, "low", single, panel, "downlink", False, False)
     ues = torch.tensor([[[60.0 + 15 * k, 40 - 9 * k, 1.5] for k in range(10)]])
@@ -47,14 +49,27 @@ def sionna():
     )
 
 
+def channels_per_s(antennas=1, subbands=1):
+    cell, ues = {"snr_db": 10, "subbands": subbands}, {"antennas": antennas}
+    world = {"slots": 10_000 // subbands, "cell": cell, "ues": ues, "channel": {"los": "nlos"}}
+    return 10 * world["slots"] / seconds(lambda: generate(**world))
+
+
 def rows(scratch):
-    ours = 100_000 / seconds(lambda: generate(cell={"snr_db": 10}, channel={"los": "nlos"}))
+    ours = channels_per_s()
     work, rate = "moving UMa NLOS channel", f"{ours:,.0f} vectors/s"
     frozen = frozen_sum()
     yield Row(work, rate, f"a frozen 400-ray sum in NumPy, {frozen:,.0f}/s", ours / frozen, "≥ 1")
     if find_spec("sionna"):
         peer = sionna()
         yield Row(work, rate, f"Sionna 2.2.0, frozen, {peer:,.0f}/s", ours / peer, "≥ 50")
+    four, work = channels_per_s(4), "the same with 4 UE antennas"
+    yield Row(work, f"{four:,.0f}/s", f"one antenna, {ours:,.0f}/s", four / ours, "≥ 0.4")
+    if find_spec("sionna"):
+        peer = sionna(4)
+        yield Row(
+            work, f"{four:,.0f}/s", f"Sionna 2.2.0, frozen, {peer:,.0f}/s", four / peer, "≥ 50"
+        )
     export = "channel", "paper", "--out", scratch / "h.npy", "--overwrite", "--set"
     short, long = (twin(*export, f"slots={slots}")[1] for slots in (10_000, 100_000))
     yield Row(

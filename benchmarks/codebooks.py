@@ -6,6 +6,7 @@ from benchmarks.measure import Row, seconds
 from tests import plain_codebooks
 from twin import nr
 from twin.channel import generate
+from twin.phy.modes import eigenmodes
 from twin.world.cell import Cell
 from twin.world.pilots import pilot_matrix
 
@@ -24,6 +25,31 @@ def rows(scratch):
         books = [nr.Type1(*layout, per_subband=True), nr.Type2(*layout)]
         for book in books + ([nr.EnhancedType2(*layout, 4, subbands)] if subbands > 1 else []):
             yield from compared(book, h)
+        if subbands > 1:
+            h = generate(slots=20, slot_ms=1000, cell=cell, ues={"antennas": 4})
+            modes = eigenmodes(h @ pilot_matrix(Cell(**cell)).conj())
+            books = [nr.Type1(*layout, per_subband=True, rank=rank) for rank in (2, 4)]
+            books += [nr.EnhancedType2(*layout, 4, subbands, rank=rank) for rank in (2, 4)]
+            for book in [*books, nr.Type2(*layout, rank=2)]:
+                yield layers_compared(book, modes[:, :, :, : book.rank])
+
+
+def layers_compared(book, modes):
+    """`modes` is (call, ue, subband, layer, port)."""
+    name = type(book).__name__
+    plain = getattr(plain_codebooks, name + "Layers" * (name == "Type1"))(book)
+    own, flat = (
+        np.moveaxis(modes, 3, 1).copy(),
+        modes.swapaxes(2, 3).reshape(*modes.shape[:2], -1, book.ports),
+    )
+    found = book.vectors(book.search(own[0]))
+    theirs = plain.search(flat[0])[1]().reshape(10, book.rank, -1, book.ports).swapaxes(1, 2)
+    ratio = np.divide(*((abs(x.conj() @ modes[0].mT) ** 2).sum() for x in (found, theirs)))
+    ours = seconds(lambda: [book.search(each) for each in own]) * 1e6 / 200
+    slow = seconds(lambda: [plain.search(each) for each in flat]) * 1e6 / 200
+    work = f"{NAMES[type(book)]} search, rank {book.rank}, {book.ports} ports"
+    work += f"; catches {ratio:.3f} of NumPy's power"
+    return Row(work, f"{ours:.1f} µs a UE", f"plain NumPy, {slow:.1f} µs", slow / ours, "≥ 3")
 
 
 def compared(book, h):

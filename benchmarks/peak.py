@@ -39,7 +39,7 @@ def summing_rays():
     link.sum_rays = lambda *args: (calls.append(args), kernel(*args))
     generate(slots=2000, cell={"snr_db": 10}, channel={"los": "nlos"})
     link.sum_rays = kernel
-    rays = sum(np.count_nonzero(args[1][0], axis=1)[args[4]].sum() for args in calls)
+    rays = sum(np.count_nonzero(args[1][0, 0], axis=1)[args[4]].sum() for args in calls)
     return 2 * rays * 2 * 4 * 16, lambda: [kernel(*args) for args in calls]
 
 

@@ -1,6 +1,7 @@
 """The codebook searches in plain vectorised NumPy, for (ue, subband, port) channels.
 
-Each gives what it chose, and a function that builds the vectors.
+Each gives what it chose, and a function that builds the vectors. Above rank 1 a channel's subband
+axis holds its eigenmodes one after the other, and so does that of the vectors.
 """
 
 import numpy as np
@@ -39,6 +40,29 @@ class Type1:
         return word, lambda: self.words[word]
 
 
+class Type1Layers:
+    """Every distinct column's gain from one product, and each codeword's as their sum."""
+
+    def __init__(self, codebook):
+        indices, precoders = codebook.codewords()
+        self.words, self.phases = precoders.mT.astype(np.complex64), indices[-1, 3] + 1
+        columns, self.which = np.unique(
+            self.words.reshape(-1, codebook.ports).round(5) + 0, return_inverse=True, axis=0
+        )
+        self.matched, self.rank = columns.conj().T.copy(), codebook.rank
+
+    def search(self, h):
+        ues, _, ports = h.shape
+        gains = power(h.reshape(-1, ports) @ self.matched)
+        gains = gains.reshape(ues, self.rank, -1, gains.shape[1]).sum(axis=1)
+        gains = sum(gains[..., column] for column in self.which.reshape(-1, self.rank).T)
+        gains = gains.reshape(*gains.shape[:2], -1, self.phases)
+        best = np.maximum.reduce([gains[..., n] for n in range(self.phases)])
+        beam = best.sum(axis=1).argmax(axis=1)
+        word = beam[:, None] * self.phases + gains[np.arange(ues), :, beam].argmax(axis=2)
+        return word, lambda: unit(self.words[word].swapaxes(1, 2).reshape(h.shape))
+
+
 class Beams:
     def __init__(self, codebook):
         n1, n2, o1, o2 = codebook.n1, codebook.n2, codebook.o1, codebook.o2
@@ -47,22 +71,31 @@ class Beams:
         self.book, self.grids = codebook, grids.reshape(o1 * o2, n1 * n2, -1).astype(np.complex64)
         self.matched = self.grids.reshape(-1, n1 * n2).conj().T.copy()
 
-    def on_beams(self, h):
-        """Each (ue, rotation)'s strongest beams, and its (subband, 2 L) coefficients on them."""
-        (ues, subbands, ports), rotations = h.shape, len(self.grids)
+    def on_beams(self, h, tried=None):
+        """The strongest beams of each (ue, rotation, layer), and its (subband, 2 L) coefficients on
+        them. Only the `tried` strongest rotations are kept."""
+        (ues, subbands, ports), rotations, rank = h.shape, len(self.grids), self.book.rank
         x = (h.reshape(-1, ports // 2) @ self.matched).reshape(ues, subbands, 2, rotations, -1)
         x = x.transpose(0, 3, 1, 2, 4).reshape(ues * rotations, subbands, 2, -1)
-        beams = np.sort(strongest(power(x).sum(axis=(1, 2)), self.book.beams))
-        return beams, np.take_along_axis(x, beams[:, None, None], 3).reshape(len(x), subbands, -1)
+        energy = power(x).sum(axis=(1, 2))
+        beams, self.rows = np.sort(strongest(energy, self.book.beams)), np.arange(len(x))
+        if tried:
+            caught = np.take_along_axis(energy, beams, 1).sum(axis=1).reshape(ues, -1)
+            self.rows = (strongest(caught, tried) + rotations * np.arange(ues)[:, None]).ravel()
+            x, beams = x[self.rows], beams[self.rows]
+        self.ues, x = ues, np.take_along_axis(x, beams[:, None, None], 3)
+        return beams.repeat(rank, axis=0), x.reshape(len(x) * rank, subbands // rank, -1)
 
     def best(self, fits):
-        fits = fits.reshape(-1, len(self.grids))
-        return np.arange(len(fits)) * len(self.grids) + fits.argmax(axis=1)
+        fits = fits.reshape(self.ues, -1, rank := self.book.rank).sum(axis=2)
+        first = np.arange(self.ues) * fits.shape[1] + fits.argmax(axis=1)
+        return (first[:, None] * rank + np.arange(rank)).ravel()
 
     def vectors(self, rows, beams, weights):
-        chosen = self.grids[rows[:, None] % len(self.grids), beams[rows]]
+        rotations = self.rows[rows // self.book.rank] % len(self.grids)
+        chosen = self.grids[rotations[:, None], beams[rows]]
         halves = weights.reshape(len(rows), -1, self.book.beams) @ chosen
-        return unit(halves.reshape(*weights.shape[:2], -1))
+        return unit(halves.reshape(self.ues, -1, self.book.ports))
 
 
 class Type2(Beams):
@@ -97,7 +130,8 @@ class EnhancedType2(Beams):
         self.windows = (starts[:, None] + np.arange(width)) % count
 
     def search(self, h):
-        beams, x = self.on_beams(unit(h))
+        beams, x = self.on_beams(unit(h), 3 if self.book.rank > 1 else None)
+        most = self.book.most_coefficients * min(self.book.rank, 2) // self.book.rank
         rows, count = np.arange(len(x))[:, None], self.book.precoders
         guide = np.zeros_like(x[:, :1])
         guide[rows, 0, power(x).sum(axis=1).argmax(axis=1)[:, None]] = 1
@@ -108,7 +142,7 @@ class EnhancedType2(Beams):
             spectrum = spectrum[rows, (np.arange(count) + peak) % count]
             taps = self.best_taps(power(spectrum).sum(axis=2))
             flat = spectrum[rows, taps].reshape(len(x), -1)
-            flat[rows, np.argsort(-power(flat))[:, self.book.most_coefficients :]] = 0
+            flat[rows, np.argsort(-power(flat))[:, most:]] = 0
             kept = flat.reshape(len(x), self.book.taps, -1)
             guide = self.dft[taps].swapaxes(1, 2) @ kept
         best = self.best(power(np.vecdot(x, unit(guide))).sum(axis=1))

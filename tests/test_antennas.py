@@ -6,7 +6,7 @@ import pytest
 
 import twin
 import twin.gym
-from tests import calibration
+from tests import calibration, plug_ins
 from tests.conftest import SMALL, TINY, trace
 from tests.textbook import gaussian
 from twin import InputError
@@ -166,3 +166,18 @@ def test_agents_keep_their_spaces_with_four_antennas(name):
     four.reset(seed=1)
     four.action_space.seed(1)
     assert sum(four.step(four.action_space.sample())[1] for _ in range(10)) > 0
+
+
+@pytest.mark.parametrize(
+    ("key", "part"),
+    [
+        ("precoder", plug_ins.MatchedFilter),
+        ("scheduler", plug_ins.Strongest),
+        ("estimator", plug_ins.Averaging),
+    ],
+)
+def test_a_plug_in_that_knows_of_one_antenna_runs_with_four(key, part):
+    policy = {"preset": "type1-wmmse", key: part}
+    ranks = [outcome.decision.ranks.max() for outcome in outcomes(policy, FOUR)]
+    assert (max(ranks) == 1) == (key != "estimator")
+    assert mean_rate(policy, FOUR) > 1.2 * mean_rate(policy, {})

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests import network_calibration
+from tests import network_calibration, plain_codebooks
 from tests.test_feedback import LAYOUTS, configurations
 from tests.textbook import gaussian
 from twin.nr import EnhancedType2, Type1, Type2
@@ -192,3 +192,15 @@ def test_etype2_scores_what_outside_programs_do_in_3gpps_set_up():
     channel = np.concatenate([network_calibration.dense_urban_channels(seed) for seed in (1, 2)])
     for (rank, combination), theirs in network_calibration.SGCS.items():
         assert (network_calibration.etype2_sgcs(channel, combination, rank) + 0.03 > theirs).all()
+
+
+@pytest.mark.parametrize(
+    "book",
+    [Type2(4, 2, rank=2), EnhancedType2(4, 2, 4, 13, rank=2), EnhancedType2(4, 2, 6, 13, rank=4)],
+)
+def test_the_searches_of_several_layers_are_as_accurate_as_plain_numpy(book):
+    modes = eigenmodes(complex64(np.random.default_rng(0), 40, 13, 4, 16))[:, :, : book.rank]
+    flat = modes.swapaxes(1, 2).reshape(40, -1, 16)
+    plain = getattr(plain_codebooks, type(book).__name__)(book).search(flat)[1]()
+    ours = sgcs(book.vectors(book.search(np.moveaxis(modes, 2, 0))), modes).mean()
+    assert ours > 0.99 * np.mean(abs(np.vecdot(plain, flat)) ** 2 / np.vecdot(flat, flat).real)
