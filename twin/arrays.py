@@ -23,6 +23,14 @@ def unit(vectors: Complex, axis: int = -1) -> Complex:
     return vectors / np.where(norm > 0, norm, 1)
 
 
+def in_groups(values: np.ndarray, size: int, axis: int) -> np.ndarray:
+    """An axis cut into groups, whose members lie along a new first axis. A short last group is
+    filled up with its last member."""
+    count = values.shape[axis]
+    members = np.minimum(np.arange(size)[:, None] + np.arange(0, count, size), count - 1)
+    return np.moveaxis(values.take(members, axis=axis), axis, 0)
+
+
 def all_finite(values: np.ndarray) -> bool:
     """Counting is several times as quick as `all` on the small arrays of a slot."""
     return bool(np.count_nonzero(np.isfinite(values)) == values.size)

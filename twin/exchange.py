@@ -55,6 +55,9 @@ class Context:
     ue_antennas: int = 1
     max_rank: int = 1
     """The most layers that a UE reports and is sent, under this policy."""
+    pilot_period_slots: int = 1
+    intervals: int = 1
+    """The most periods of the pilots that a report covers."""
     listening: Mask = field(default_factory=lambda: np.empty(0, bool))
     """(ue,): the UEs that the cell now has, less those that sleep. It changes in place."""
     numbers: Index = field(default_factory=lambda: np.empty(0, int))
@@ -109,6 +112,10 @@ class Plan:
     """Q as (antenna, port) with Q^H Q = I, or as (ue, antenna, port) to give each UE its own."""
     reports: Sequence[tuple[Any, Mask]]
     """Each started scheme or standard codebook, with the (ue,) mask of those who report with it."""
+    predicting: Mask | None = None
+    """The UEs that report their estimator's prediction, and not their measurement; None for all."""
+    monitored: Mask | None = None
+    """The UEs that are to compare those two, once the predicted slot has come."""
 
 
 @dataclass

@@ -89,6 +89,15 @@ class Planner(StationPart):
     def suit(self, belief: "Belief", estimator: "Estimator", feedback: Feedback) -> None:
         """Before any work: fill in the settings that follow from the policy's other parts."""
 
+    def pilot_period(self) -> int:
+        """The slots between the pilots for an estimator that `remembers`. It must ask for reports
+        only in slots that are multiples of this."""
+        return 1
+
+    def intervals(self) -> int:
+        """The most `intervals` of the schemes that it asks for, before they are started."""
+        return 1
+
     def changes_pilots(self) -> bool:
         """Whether it is known to send other pilots than the cell's."""
         return False
@@ -113,11 +122,16 @@ class Estimator(PolicyPart):
 
     @abstractmethod
     def estimate(self, measurement: Measurement) -> Complex:
-        """The (ue, subband, port) vectors to report on. Called in every slot."""
+        """The (ue, subband, port) vectors to report on. Called in each slot with pilots."""
 
     def lead_slots(self) -> int:
         """How far ahead of the measurement those vectors are meant to hold."""
         return 0
+
+    def further(self) -> Sequence[Complex]:
+        """The same vectors for each of the later `context.intervals`. The last one given stands for
+        any that are missing."""
+        return ()
 
 
 class FeedbackScheme(PolicyPart):
@@ -148,6 +162,15 @@ class FeedbackScheme(PolicyPart):
         view = copy.copy(self)
         vars(view)["rank"] = rank
         return view
+
+    def intervals(self) -> int:
+        """For how many successive periods of the pilots a report gives precoders. Above 1, the
+        subband axis holds them one after the other."""
+        return 1
+
+    def subband_step(self) -> int:
+        """How many of the cell's subbands share one precoder, and so count as one for it."""
+        return 1
 
     def has_ordered_layers(self) -> bool:
         """Whether its layers are the channel's eigenvectors, strongest first."""

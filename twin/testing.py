@@ -121,13 +121,15 @@ def _check_scheme(document: Document) -> None:
         for slot in np.unique(table["slot"][wanted]).tolist():
             rows = wanted & (table["slot"] == slot)
             occasion = Occasion(table["ue"][rows], slot, slot, context.pilots)
-            sent += encoder.send(estimates[None, rows], occasion)
+            sent += encoder.send(
+                np.tile(estimates[None, rows], (encoder.intervals, 1, 1)), occasion
+            )
         return sent
 
     sent, decoder = send(table["ue"] >= 0), Decoder(scheme, context)
-    reports = [decoder.receive(message, np.zeros(context.ues)) for message, _ in sent]
+    reports = [decoder.receive(message, np.zeros(context.ues))[0] for message, _ in sent]
     vectors = np.concatenate([report.layers for report in reports])
-    if not np.allclose(vectors, np.concatenate([own for _, own in sent]), atol=1e-4):
+    if not np.allclose(vectors, np.concatenate([own[:, 0] for _, own in sent]), atol=1e-4):
         raise PartError(
             "the base station decodes other vectors than the UEs do; decode may use only the "
             "payload, the occasion, and what decode itself remembered"

@@ -1,11 +1,12 @@
-"""Predicting the channel for the slot in which a report will be used."""
+"""Predicting the channel for the slots in which a report will be used."""
 
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field
 
 from twin.arrays import Complex, Mask, power
@@ -16,80 +17,128 @@ from twin.parts import Estimator
 from twin.world.pilots import same_pilots
 
 _RIDGE = 0.3  # in snapshots' worth of power
+_TAPER = 0.1  # the share of a correlation that is discounted across the filter's whole span
+_NARROW_TAPS, _WIDE_TAPS = 48, 200
 
 
 class Predictor(Estimator):
-    """A Wiener predictor across ports, which each UE learns from its own pilots as it goes.
+    """A Wiener predictor across ports and subbands, which each UE learns from its own pilots.
 
-    A path has its own direction and Doppler, so several ports predict one far better than it
-    predicts itself. Both polarisations, all subbands and all of a UE's antennas see the same
-    paths, and share the filter.
+    A path has its own direction, delay and Doppler, so several ports and subbands predict one far
+    better than it predicts itself. One filter slides along the band, and serves both polarisations
+    and all of a UE's antennas.
     """
 
     sees_antennas: ClassVar[bool] = True
 
-    taps: int = Field(36, ge=1, le=512)
-    """Inputs of the filter: the ports of one polarisation, times past slots."""
-    memory_slots: float = Field(70, ge=1)
-    """Time constant of the statistics that it is fitted to."""
-    refit_slots: int = Field(2, ge=1)
-    """Slots between fits."""
+    taps: int | None = Field(None, ge=1, le=512)
+    """Inputs of the filter: one polarisation's ports, times subbands, times past pilots. Left out:
+    48, or 200 for several subbands."""
+    subbands: int | None = Field(None, ge=1, le=275)
+    """Neighbouring subbands that it sees. Left out: about half as many as past pilots."""
+    memory_slots: float | None = Field(None, ge=1)
+    """Time constant of its statistics. Left out: 70 periods of the pilots, or 40 over subbands."""
+    refit_slots: int | None = Field(None, ge=1)
+    """Slots between fits. Left out: 2 periods of the pilots, or 8 over subbands."""
 
     def least_bytes(self, world: World, feedback: Feedback) -> Iterator[tuple[str, int]]:
-        slots = min(feedback.waiting_slots(world.slots) + self.refit_slots, world.slots)
-        yield "taps or refit_slots", 32 * self.taps * math.prod(world.shape[:-1]) * slots
+        slots = min(feedback.waiting_slots(world.slots) + (self.refit_slots or 8), world.slots)
+        taps = self.taps or _WIDE_TAPS
+        yield "taps or refit_slots", 32 * taps * math.prod(world.shape[:-1]) * slots
+        yield "taps", 16 * taps**2 * world.ues.count
 
     def start(self, context: Context) -> None:
-        self._lead, self._pilots = context.feedback.delay_slots, context.pilots
-        ues, self._size = context.ues, context.cell.ports // 2
-        self._order = max(self.taps // self._size, 2)
-        rows, inputs = 2 * context.cell.subbands * context.ue_antennas, self._order * self._size
-        self._recent: Complex = np.zeros((ues, rows, inputs), complex)
-        self._earlier: deque[Complex] = deque(maxlen=self._lead + 1)
+        ues, bands, period = context.ues, context.cell.subbands, context.pilot_period_slots
+        self._size, self._pilots, self._period = context.cell.ports // 2, context.pilots, period
+        cells = (self.taps or (_WIDE_TAPS if bands > 1 else _NARROW_TAPS)) // self._size
+        self._width = width = min(self.subbands or max(round((cells / 2) ** 0.5), 1), bands)
+        self._order = max(cells // width, 2)
+        self._memory = (self.memory_slots or period * (40 if width > 1 else 70)) / period
+        self._refit_after = -(-(self.refit_slots or period * (8 if width > 1 else 2)) // period)
+        # A report serves from its arrival until the next pilots' does, so it aims at the middle.
+        first = round((context.feedback.delay_slots + (period - 1) / 2) / period)
+        self._steps = [first + k for k in range(context.intervals)]
+
+        outputs, rows = width * self._size, 2 * context.ue_antennas * (bands - width + 1)
+        inputs = self._order * outputs
+        self._recent: Complex = np.zeros((ues, rows, inputs), np.complex64)
+        self._earlier: deque[Complex] = deque(maxlen=self._steps[-1] + 1)
         self._examples: list[Complex] = []
-        self._products = np.zeros((ues, inputs, inputs + self._size), complex)
+        self._products = np.zeros((ues, inputs, inputs + len(self._steps) * outputs), np.complex64)
         # Until it knows better, the filter repeats the newest pilots.
-        self._repeat = np.eye(inputs, self._size)
-        self._filter: Complex = np.tile(self._repeat.astype(complex), (ues, 1, 1))
-        self._filled = 0
+        self._repeat = np.tile(np.eye(inputs, outputs, dtype=np.complex64), len(self._steps))
+        self._filter: Complex = np.tile(self._repeat, (ues, 1, 1))
+        self._taper, self._blend = self._tapers(), self._blending(bands)
+        self._filled, self._found = 0, list[Complex]()
+
+    def _tapers(self) -> Complex:
+        """Correlations over longer lags rest on paths that have since changed."""
+        ages = np.concatenate([np.arange(self._order), -np.array(self._steps)]) / self._order
+        age, band, _ = np.meshgrid(
+            ages, np.arange(self._width) / self._width, range(self._size), indexing="ij"
+        )
+        lags = (np.subtract.outer(x.ravel()[: len(self._repeat)], x.ravel()) for x in (age, band))
+        return np.exp(-_TAPER * sum(lag**2 for lag in lags)).astype(np.float32)
+
+    def _blending(self, bands: int) -> Complex:
+        """(subband, window x place): each from all its windows, mostly from their middles."""
+        subband = np.add.outer(np.arange(bands - self._width + 1), np.arange(self._width))
+        weights = (np.arange(bands)[:, None, None] == subband) * np.hanning(self._width + 2)[
+            1:-1
+        ] ** 2
+        return (
+            (weights / weights.sum(axis=(1, 2), keepdims=True))
+            .reshape(bands, -1)
+            .astype(np.float32)
+        )
 
     def admit(self, ue: int, learned: None) -> None:
-        self._products[ue] = 0
-        self._filter[ue] = self._repeat
+        self._products[ue], self._filter[ue] = 0, self._repeat
         for rows in self._recent, *self._earlier, *self._examples:
             rows[ue] = 0
 
     def lead_slots(self) -> int:
-        return self._lead
+        return self._steps[0] * self._period
+
+    def further(self) -> Sequence[Complex]:
+        return self._found[1:]
 
     def estimate(self, measurement: Measurement) -> Complex:
-        received = measurement.received
+        received, (ues, bands) = measurement.received, measurement.received.shape[:2]
         if not same_pilots(measurement.pilots, self._pilots):
             self._pilots, self._filled = measurement.pilots, 0
-        newest = received.reshape(len(received), -1, self._size)
-        self._recent = np.concatenate([newest, self._recent[..., : -self._size]], axis=2)
+        halves = received.reshape(ues, bands, -1, self._size).swapaxes(1, 2)
+        windows = (
+            halves if self._width == 1 else sliding_window_view(halves, self._width, axis=2).mT
+        )
+        newest = windows.reshape(*self._recent.shape[:2], -1)
+        self._recent = np.concatenate([newest, self._recent[..., : -newest.shape[2]]], axis=2)
         self._earlier.append(self._recent)
         self._filled += 1
-        if self._lead and self._filled >= self._order + self._lead:
-            self._examples.append(np.concatenate([self._earlier[0], newest], axis=2))
-            if len(self._examples) == self.refit_slots:
+        if self._steps[-1] and self._filled >= self._order + self._steps[-1]:
+            outcomes = [self._earlier[step][..., : newest.shape[2]] for step in self._steps]
+            self._examples.append(np.concatenate([self._earlier[0], *outcomes], axis=2))
+            if len(self._examples) == self._refit_after:
                 self._refit(measurement.present)
         if self._filled < self._order:
+            self._found = []
             return received
-        return (self._recent @ self._filter).reshape(received.shape)
+        predicted = np.split(self._recent @ self._filter, len(self._steps), axis=2)
+        by_band = (
+            self._blend @ each.reshape(*halves.shape[:2], -1, self._size) for each in predicted
+        )
+        self._found = [each.swapaxes(1, 2).reshape(received.shape) for each in by_band]
+        return self._found[0]
 
     def _refit(self, present: Mask) -> None:
-        ues = slice(None) if present.all() else present
-        rows, inputs = (
-            np.concatenate([each[ues] for each in self._examples], axis=1),
-            self._recent.shape[2],
-        )
-        self._products *= np.exp(-len(self._examples) / self.memory_slots)
-        self._products[ues] += rows[..., :inputs].conj().swapaxes(1, 2) @ rows
+        ues, inputs = slice(None) if present.all() else present, len(self._repeat)
+        rows = np.concatenate([each[ues] for each in self._examples], axis=1)
+        self._products *= math.exp(-len(self._examples) / self._memory)
+        self._products[ues] += rows[..., :inputs].conj().mT @ rows
         self._examples.clear()
-        gram, cross = self._products[ues, :, :inputs].copy(), self._products[ues, :, inputs:]
+        products = self._products[ues] * self._taper
+        gram, cross = products[..., :inputs], products[..., inputs:]
         diagonal = np.einsum("uii->ui", gram)
-        newest = power(rows).mean(axis=(1, 2))
-        ridge = (_RIDGE * newest + 1e-6 * diagonal.real.mean(axis=1) + 1e-100)[:, None]
-        diagonal += ridge
-        self._filter[ues] = np.linalg.solve(gram, cross + ridge[..., None] * self._repeat)
+        ridge = _RIDGE * power(rows).mean(axis=(1, 2)) + 1e-5 * diagonal.real.mean(axis=1) + 1e-30
+        diagonal += ridge[:, None]
+        self._filter[ues] = np.linalg.solve(gram, cross + ridge[:, None, None] * self._repeat)

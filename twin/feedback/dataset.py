@@ -58,7 +58,9 @@ def _batches(slots: Index, one_by_one: bool) -> Iterator[slice]:
 
 
 def _columns(encoder: Encoder, snapshots: Complex, ues: Index, slot: int, pilots: Complex) -> Table:
+    snapshots = np.tile(snapshots, (encoder.intervals, 1, 1))
     ((message, layers),) = encoder.send(snapshots, Occasion(ues, slot, slot, pilots))
+    layers = layers[:, 0]
     return {
         "": layers[:, :, 0] if message.rank == 1 else layers,
         "_pmi": encoder.asked.at_rank(message.rank).pmi(message.payload),

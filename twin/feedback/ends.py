@@ -1,10 +1,11 @@
 """The two ends of a feedback scheme. Nothing passes between them but checked whole numbers."""
 
 import copy
+from dataclasses import replace
 
 import numpy as np
 
-from twin.arrays import Complex, Index, Real
+from twin.arrays import Complex, Index, Real, in_groups
 from twin.errors import PartError
 from twin.exchange import Context
 from twin.kernels.jit import kernel
@@ -26,13 +27,15 @@ class End:
     def __init__(self, scheme: FeedbackScheme, context: Context) -> None:
         self.asked, self.own = scheme, copy.deepcopy(scheme)
         self._name, self._cell, self._context = type(scheme).__name__, context.cell, context
+        self._step, self.intervals = scheme.subband_step(), scheme.intervals()
         self._ranks = range(1, min(scheme.max_rank(), context.max_rank) + 1)
 
     def _decode(self, payload: Index, rank: int, occasion: Occasion) -> Complex:
-        """(ue, subband, layer, port) unit vectors."""
+        """(ue, interval, subband, layer, port) unit vectors."""
         found = self.own.at_rank(rank).decode(payload.copy(), occasion.occasion())
         found = np.asarray(found, np.complex64, order="C")
-        wanted = len(payload), self._cell.subbands, *[rank] * (rank > 1), self._cell.ports
+        own = -(-self._cell.subbands // self._step)
+        wanted = len(payload), own * self.intervals, *[rank] * (rank > 1), self._cell.ports
         if found.shape not in (wanted, (len(payload), 1, *wanted[2:])):
             axes = "ue, subband, " + "layer, " * (rank > 1) + "port"
             raise PartError(
@@ -41,7 +44,12 @@ class End:
         vectors, finite = _unit(found.reshape(-1, self._cell.ports))
         if not finite:
             raise PartError(f"{self._name}.decode gave NaN or infinity in slot {occasion.slot}")
-        return vectors.reshape(*found.shape[:2], rank, -1)
+        layers = vectors.reshape(
+            len(payload), min(self.intervals, found.shape[1]), -1, rank, self._cell.ports
+        )
+        if self._step > 1 and layers.shape[2] > 1:
+            layers = layers.repeat(self._step, axis=2)[:, :, : self._cell.subbands]
+        return layers
 
 
 class Encoder(End):
@@ -50,7 +58,7 @@ class Encoder(End):
     def __init__(self, scheme: FeedbackScheme, context: Context, least_rank: int = 1) -> None:
         super().__init__(scheme, context)
         self._ranks = self._ranks[min(least_rank, len(self._ranks)) - 1 :]
-        self._cqi_bits = context.feedback.cqi_bits(context.cell.subbands)
+        self._cqi_bits = context.feedback.cqi_bits(context.cell.cqi_subbands)
         self._cqi_bits += field_bits(len(self._ranks))
         views = {rank: scheme.at_rank(rank) for rank in self._ranks}
         self._widths = {
@@ -62,13 +70,16 @@ class Encoder(End):
     def send(
         self, snapshots: Complex, occasion: Occasion, noise: Complex | None = None
     ) -> list[tuple[Message, Complex]]:
-        """The message of each rank that some UEs choose, with the layers that it stands for.
+        """The message of each rank that some UEs choose, with the (ue, interval, subband, layer,
+        port) vectors that it stands for.
 
-        `snapshots` holds (snapshot, ue, subband, rx, port) estimates at a noise power of 1. The
-        noise's (ue, subband, rx, rx) covariance, if it is not white, enters the RI and the CQI.
+        `snapshots` holds (snapshot, ue, subband, rx, port) estimates at a noise power of 1, with
+        any intervals along the subbands. The RI and the CQI are the first interval's, and the
+        noise's (ue, subband, rx, rx) covariance enters them if it is not white.
         """
-        modes = _modes(snapshots)
-        heard = snapshots if noise is None else whitened(snapshots, noise)
+        modes = _modes(snapshots if self._step == 1 else self._grouped(snapshots))
+        first = snapshots[:, :, : self._cell.subbands]
+        heard = first if noise is None else whitened(first, noise)
         if len(self._ranks) == 1:
             return [self._message(self._ranks[0], modes, heard, occasion)]
         rates = [self._rate(rank, modes, heard) for rank in self._ranks]
@@ -79,9 +90,19 @@ class Encoder(End):
             if np.count_nonzero(rows := chosen == rank)
         ]
 
+    def _grouped(self, snapshots: Complex) -> Complex:
+        """The subbands that share a precoder become snapshots of one."""
+        count, ues, _, *rest = snapshots.shape
+        by_interval = snapshots.reshape(count, ues, self.intervals, -1, *rest)
+        return in_groups(by_interval, self._step, axis=3).reshape(
+            count * self._step, ues, -1, *rest
+        )
+
     def _rate(self, rank: int, modes: Complex, heard: Complex) -> Real:
         """What each UE would get alone at this rank, after an MMSE receiver."""
         layers, share = self.own.at_rank(rank).preview(modes)
+        if self._step > 1:
+            layers = layers.repeat(self._step, axis=1)
         sinrs = share * single_user_sinrs(layers, heard)
         bits = efficiency(sinrs) if self._context.coded else np.log2(1 + sinrs)
         return bits.sum(axis=(1, 2))
@@ -93,7 +114,8 @@ class Encoder(End):
         payload = self._whole(payload, "encode")
         bits = self._count(payload, rank, len(occasion.ues))
         layers = self._decode(payload, rank, occasion)
-        cqi, subband_cqi = choose_cqi(single_user_sinrs(layers, heard), self._context.feedback)
+        sinrs, step = single_user_sinrs(layers[:, 0], heard), self._cell.precoders_per_subband
+        cqi, subband_cqi = choose_cqi(sinrs, self._context.feedback, step)
         message = Message(
             **vars(occasion),
             scheme=self.asked,
@@ -104,6 +126,7 @@ class Encoder(End):
             cqi=cqi,
             subband_cqi=subband_cqi,
             levels=None,
+            monitoring=None,
         )
         return message, layers
 
@@ -146,8 +169,9 @@ class Encoder(End):
 class Decoder(End):
     """The base station's end."""
 
-    def receive(self, message: Message, port_snr: Real) -> Report:
-        """`port_snr` is each of the cell's UEs' SINR on one port by its latest levels, or 0."""
+    def receive(self, message: Message, port_snr: Real) -> list[Report]:
+        """A report for each interval. `port_snr` is each of the cell's UEs' SINR on one port by its
+        latest levels, or 0."""
         rank, scheme = message.rank, self.own.at_rank(message.rank)
         layers, error = self._decode(message.payload, rank, message), float(scheme.error())
         if not 0 <= error < 1:
@@ -160,7 +184,12 @@ class Decoder(End):
             gains[saturated] *= headroom[saturated, None]
         if rank > 1 and scheme.has_ordered_layers():
             gains *= _NEXT_MODE ** (np.arange(rank) - (rank - 1) / 2)
-        return Report(**vars(message), layers=layers, error=error, gains=gains)
+        first = Report(**vars(message), layers=layers[:, 0], error=error, gains=gains)
+        period = self._context.pilot_period_slots
+        return [first] + [
+            replace(first, layers=layers[:, k], target_slot=first.target_slot + k * period)
+            for k in range(1, layers.shape[1])
+        ]
 
 
 def _modes(snapshots: Complex) -> Complex:

@@ -36,7 +36,8 @@ class Standard(FeedbackScheme):
         """Its codebook of one rank on these ports, for UEs that report up to the `highest`."""
 
     def start(self, context: Context) -> None:
-        self._subbands = context.cell.subbands
+        self._per_subband = context.cell.precoders_per_subband
+        self._subbands = -(-context.cell.subbands // self.subband_step())
         build = partial(self.build, context.layout, self._subbands, highest=context.max_rank)
         first = build(1)
         self._codebooks = [first, *map(build, range(2, min(first.max_rank, context.max_rank) + 1))]
@@ -47,6 +48,9 @@ class Standard(FeedbackScheme):
 
     def max_rank(self) -> int:
         return len(self._codebooks)
+
+    def subband_step(self) -> int:
+        return self._per_subband
 
     def has_ordered_layers(self) -> bool:
         return self.codebook.has_ordered_layers
@@ -133,22 +137,63 @@ class EnhancedType2(Standard):
 
     combination: Combination = 4
     """The parameter combination, which sets the beams, taps and coefficients."""
+    per_subband: Literal[1, 2] | None = None
+    """R. Left out: `cell.precoders_per_subband`."""
+
+    def subband_step(self) -> int:
+        return self._per_subband // (self.per_subband or self._per_subband)
+
+    def _needs(self) -> tuple[int, bool]:
+        """The least ports of its combination, and whether that has half of all the taps."""
+        beams, taps, *_ = self._table()[self.combination]
+        return {2: 4, 4: 8, 6: 32}[beams], taps == 8
 
     def fit(self, world: World) -> None:
         cell, number = world.cell, self.combination
-        least_ports = {1: 4, 2: 4, 7: 32, 8: 32}.get(number, 8)
+        (least_ports, has_many_taps), r = (
+            self._needs(),
+            self.per_subband or cell.precoders_per_subband,
+        )
+        if r > cell.precoders_per_subband:
+            raise InputError("per_subband: 2 needs cell.precoders_per_subband = 2")
+        if r > 1 and least_ports == 32:
+            raise InputError(f"combination: {number} needs R = 1")
         if cell.ports < least_ports or cell.subbands < 2:
             raise InputError(
                 f"combination: {number} needs at least {least_ports} ports, and several subbands"
             )
-        most = 66 if number == 6 else 132  # or i16 would not fit 63 bits
+        most = 66 if has_many_taps else 132  # or i16 would not fit 63 bits
         if cell.subbands > most:
             raise InputError(
                 f"combination: {number} allows at most {most} subbands, not {cell.subbands}"
             )
 
     def build(self, layout: tuple[int, int], subbands: int, rank: int, highest: int) -> Codebook:
-        return _built(nr.EnhancedType2, *layout, self.combination, subbands, 1, rank, highest)
+        return _built(nr.EnhancedType2, *layout, *self._sizes(subbands), rank, highest)
+
+    def _sizes(self, subbands: int) -> tuple[int, int, int]:
+        return self.combination, subbands, self.per_subband or self._per_subband
+
+    def _table(self) -> dict[int, tuple[int, int, int, int]]:
+        return nr.EnhancedType2.combinations
+
+
+class Doppler(EnhancedType2):
+    """The Release 18 Type II codebook for predicted precoders (TS 38.214 clause 5.2.2.2.10)."""
+
+    combination: Literal[1, 2, 3, 4, 5, 6, 7, 8, 9] = 3  # type: ignore[assignment]
+    """The parameter combination, from that release's own table."""
+    periods: Literal[1, 2, 4, 8] = 4
+    """N4: the successive periods of the pilots that a report covers."""
+
+    def intervals(self) -> int:
+        return self.periods
+
+    def build(self, layout: tuple[int, int], subbands: int, rank: int, highest: int) -> Codebook:
+        return _built(nr.Doppler, *layout, *self._sizes(subbands), rank, highest, self.periods)
+
+    def _table(self) -> dict[int, tuple[int, int, int, int]]:
+        return nr.Doppler.combinations
 
 
 def of_codebook(codebook: Codebook, context: Context) -> FeedbackScheme:
@@ -160,9 +205,14 @@ def of_codebook(codebook: Codebook, context: Context) -> FeedbackScheme:
         ) -> Codebook:
             return codebook
 
+        def subband_step(self) -> int:
+            return 1
+
     scheme = Given()
     scheme.start(replace(context, max_rank=1))
     return scheme
 
 
-SCHEMES = OneOf(FeedbackScheme, {"type1": Type1, "type2": Type2, "etype2": EnhancedType2})
+SCHEMES = OneOf(
+    FeedbackScheme, {"type1": Type1, "type2": Type2, "etype2": EnhancedType2, "doppler": Doppler}
+)

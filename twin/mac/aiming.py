@@ -19,7 +19,14 @@ class Aim:
     def __init__(self, context: Context, period_slots: int, each_ue: bool, turned: bool) -> None:
         cell = context.cell
         rows = cell.rows // context.layout[1] if cell.pilots == "subarray" else 1
-        self._cell, self._delay = cell, max(context.feedback.delay_slots, 1)
+        self._cell, self._delay = (
+            cell,
+            max(-(-context.feedback.delay_slots // context.pilot_period_slots), 1),
+        )
+        self._every, period_slots = (
+            context.pilot_period_slots,
+            -(-period_slots // context.pilot_period_slots),
+        )
         self._period = (
             max(period_slots, 2 * (_PROBES + self._delay)) if period_slots and rows > 1 else 0
         )
@@ -36,9 +43,12 @@ class Aim:
         self._turn = np.kron(halves, np.eye(cell.ports // 2)).astype(np.complex64)
         self._current = self._tilted(self._sines) @ self._turn
 
-    def pilots(self, slot: int) -> tuple[Complex, int | None]:
-        """A slot's pilots and, if it is a probe, its round. A round must poll the same UEs."""
-        phase = slot % self._period if self._period else -1
+    def pilots(self, occasion: int) -> tuple[Complex, int | None]:
+        """The pilots of one of their occasions and, if it is a probe, its round.
+
+        A round must poll the same UEs.
+        """
+        phase = occasion % self._period if self._period else -1
         if 0 <= phase < _PROBES:
             probe_round, place = divmod(phase, len(_OFFSETS))
             return self._tilted(self._sines + self._step * _OFFSETS[place]), probe_round
@@ -52,10 +62,8 @@ class Aim:
         return self._current, None
 
     def observe(self, report: Report) -> None:
-        if self._period and report.slot % self._period < _PROBES:
-            self._levels_db[report.slot % self._period, report.ues] = 10 * np.log10(
-                report.total_snr + 1e-9
-            )
+        if self._period and (phase := report.slot // self._every % self._period) < _PROBES:
+            self._levels_db[phase, report.ues] = 10 * np.log10(report.total_snr + 1e-9)
 
     def _tilted(self, sines: Real) -> Complex:
         tilts_deg = np.degrees(np.arcsin(np.clip(sines, -1, 1))).tolist()

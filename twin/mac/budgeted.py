@@ -9,6 +9,7 @@ from pydantic import Field
 from twin.arrays import Index, Mask, Real
 from twin.channel.world import World
 from twin.exchange import Context, Decision, Plan
+from twin.feedback.monitoring import monitoring_bits
 from twin.mac.aiming import Aim
 from twin.mac.plans import WithCodebooks
 from twin.nr import levels
@@ -62,8 +63,11 @@ class Budgeted(WithCodebooks):
     def start(self, context: Context) -> None:
         super().start(context)
         cqi_bits = (
-            context.feedback.cqi_bits(context.cell.subbands) + 2 * levels.BITS + self.trigger_bits
+            context.feedback.cqi_bits(context.cell.cqi_subbands)
+            + 2 * levels.BITS
+            + self.trigger_bits
         )
+        cqi_bits += monitoring_bits(context) * bool(self.monitor_period_slots)
         self._prices = [
             _most_bits(scheme, context.max_rank) + cqi_bits for scheme in (self._coarse, self._fine)
         ]
@@ -75,9 +79,11 @@ class Budgeted(WithCodebooks):
         self._ages: dict[int, Index] = {}
 
     def admit(self, ue: int, learned: None) -> None:
+        super().admit(ue, learned)
         self._asked[ue], self._rate_at_age[ue], self._seen[ue] = -_AGES, 0, 0
 
     def observe(self, reports: Sequence[Report]) -> None:
+        super().observe(reports)
         for report in reports:  # each was paid for as the largest of its kind
             self._funds += float(
                 np.sum(self._price(report.scheme) - self.trigger_bits - report.bits)
@@ -101,7 +107,11 @@ class Budgeted(WithCodebooks):
     def plan(self, slot: int, latest: Decision | None) -> Plan:
         income = self.bits_per_ue_slot * np.count_nonzero(self._listening)
         self._funds += income
-        pilots, probe_round = self._aim.pilots(slot)
+        if slot % self.pilot_period_slots:
+            return Plan(self._pilots, [])
+        income *= self.pilot_period_slots
+        pilots, probe_round = self._aim.pilots(slot // self.pilot_period_slots)
+        self._pilots = pilots
         if probe_round is not None:
             most = max(int(income // self._price(self._coarse)), 1)
             turn = (self._ues - probe_round * most) % len(self._ues)
@@ -118,7 +128,7 @@ class Budgeted(WithCodebooks):
         asked = self._buy(self._fine, priority, int(income // self._price(self._fine)) + 2)
         self._asked[asked] = slot
         self._ages[slot] = np.minimum(slot - self._asked, _AGES - 1)
-        return Plan(pilots, [(self._fine, asked)])
+        return self._planned(slot, pilots, [(self._fine, asked)])
 
     def _price(self, scheme: FeedbackScheme) -> int:
         return self._prices[scheme is self._fine]

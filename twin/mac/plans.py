@@ -1,16 +1,19 @@
 """Report plans."""
 
 import itertools
-from typing import Annotated, ClassVar, Literal
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
+from twin.arrays import Complex, Mask
 from twin.channel.world import World
 from twin.errors import InputError
 from twin.exchange import Context, Decision, Plan
+from twin.feedback.monitoring import Fallback
 from twin.feedback.standard import SCHEMES, Combination, EnhancedType2, Type1, Type2
-from twin.nr.report import Feedback
+from twin.nr.report import Feedback, Report
 from twin.parts import Belief, Estimator, FeedbackScheme, Planner
 from twin.world.pilots import probes, row_offsets
 
@@ -34,9 +37,36 @@ class WithCodebooks(Planner):
     """Whether the strong coefficients get one more bit of amplitude in each subband."""
     scheme: Annotated[FeedbackScheme, SCHEMES] | None = None
     """A feedback scheme in the place of Type II or, if the plan asks for none, of Type I."""
+    pilot_period_slots: int = Field(1, ge=1, le=10**6)
+    """Slots between the pilots that a predictor measures. Reports are sent only on those."""
+    monitor_period_slots: int = Field(0, ge=0, le=10**15)
+    """How often a UE compares its prediction with its measurement; 0 for never. It is told to stop
+    predicting while that does worse."""
 
     def codebooks(self) -> set[str]:
         return {"type1", "type2"}
+
+    def pilot_period(self) -> int:
+        return self.pilot_period_slots
+
+    def intervals(self) -> int:
+        return self.scheme.intervals() if self.scheme else 1
+
+    def observe(self, reports: Sequence[Report]) -> None:
+        if self._fallback:
+            for report in reports:
+                self._fallback.observe(report)
+
+    def admit(self, ue: int, learned: None) -> None:
+        if self._fallback:
+            self._fallback.forget(ue)
+
+    def _planned(self, slot: int, pilots: Complex, reports: list[tuple[Any, Mask]]) -> Plan:
+        if not (self._fallback and reports):
+            return Plan(pilots, reports)
+        return Plan(
+            pilots, reports, self._fallback.predicting, self._fallback.due(slot, reports[0][1])
+        )
 
     def fit(self, world: World) -> None:
         if self.scheme and (
@@ -73,6 +103,8 @@ class WithCodebooks(Planner):
     def start(self, context: Context) -> None:
         self._pilots, self._everyone = context.pilots, np.ones(context.ues, bool)
         schemes = [scheme.started(context) for scheme in self._standard_schemes().values()]
+        period = self.monitor_period_slots
+        self._fallback = Fallback(context.ues, period) if period else None
         self._coarse, self._fine = schemes[0], self.scheme or schemes[-1]
 
 
@@ -93,6 +125,12 @@ class Periodic(WithCodebooks):
         if self.probing is None:
             keeps_history = estimator.remembers or feedback.window_slots > 1
             self.probing = belief.learns_from_probes and not keeps_history
+
+    def fit(self, world: World) -> None:
+        super().fit(world)
+        for key in "type1_period_slots", "type2_period_slots":
+            if getattr(self, key) % self.pilot_period_slots:
+                raise InputError(f"{key}: must be a multiple of pilot_period_slots")
 
     def changes_pilots(self) -> bool:
         return bool(self.probing)
@@ -120,10 +158,12 @@ class Periodic(WithCodebooks):
         due = []
         if _is_due(slot, self.type1_period_slots):
             due.append(self._fine if self._scheme_replaces_type1() else self._coarse)
-        if _is_due(slot, self.type2_period_slots) or slot < self.type2_first_slots:
+        if _is_due(slot, self.type2_period_slots) or (
+            slot < self.type2_first_slots and _is_due(slot, self.pilot_period_slots)
+        ):
             due.append(self._fine)
         pilots = next(self._in_turn) if due else self._pilots
-        return Plan(pilots, [(scheme, self._everyone) for scheme in due])
+        return self._planned(slot, pilots, [(scheme, self._everyone) for scheme in due])
 
 
 def _is_due(slot: int, period_slots: int) -> bool:

@@ -1,4 +1,5 @@
 from .codebook import Codebook as Codebook
+from .doppler import Doppler as Doppler
 from .etype2 import EnhancedType2 as EnhancedType2
 from .report import Feedback as Feedback
 from .report import Report as Report

@@ -2,6 +2,7 @@
 
 from fractions import Fraction
 from math import ceil, comb
+from typing import ClassVar
 
 import numpy as np
 
@@ -10,21 +11,19 @@ from twin.kernels.etype2_search import fit, transform
 from twin.nr.beams import BeamCombination
 from twin.nr.codebook import field_bits
 
-# Table 5.2.2.2.5-1: L, then in eighths p at ranks 1 and 2, p at ranks 3 and 4, and beta.
+# Table 5.2.2.2.5-1: L, then in sixteenths p at ranks 1 and 2, p at ranks 3 and 4, and beta.
 COMBINATIONS = {
-    1: (2, 2, 1, 2),
-    2: (2, 2, 1, 4),
-    3: (4, 2, 1, 2),
-    4: (4, 2, 1, 4),
-    5: (4, 2, 2, 6),
-    6: (4, 4, 2, 4),
-    7: (6, 2, 0, 4),
-    8: (6, 2, 0, 6),
+    1: (2, 4, 2, 4),
+    2: (2, 4, 2, 8),
+    3: (4, 4, 2, 4),
+    4: (4, 4, 2, 8),
+    5: (4, 4, 4, 12),
+    6: (4, 8, 4, 8),
+    7: (6, 4, 0, 8),
+    8: (6, 4, 0, 12),
 }
 _WINDOWED_ABOVE = 19
 _SIXTEENTHS = np.exp(2j * np.pi / 16 * np.arange(16))
-_WIDEBAND = "q1", "q2", "i12", "i15", "i16"
-_FIRST_FIELDS = len(_WIDEBAND) + 2
 
 
 class EnhancedType2(BeamCombination):
@@ -34,6 +33,10 @@ class EnhancedType2(BeamCombination):
     """
 
     name, _shared = "etype2", 5
+    combinations: ClassVar = COMBINATIONS
+    _wideband: tuple[str, ...] = "q1", "q2", "i12", "i15", "i16"
+    bins = 1
+    """Q: the Doppler bins, each of which has 2 L coefficients on a tap."""
 
     def __init__(
         self,
@@ -45,25 +48,26 @@ class EnhancedType2(BeamCombination):
         rank: int = 1,
         highest_rank: int | None = None,
     ) -> None:
-        beams, *p, beta = COMBINATIONS[combination]
+        beams, *p, beta = self.combinations[combination]
         if beams == 6 and (2 * n1 * n2 != 32 or per_subband != 1):
             raise ValueError(f"parameter combination {combination} needs 32 ports and R = 1")
-        taps = [ceil(Fraction(eighths * precoders, 8 * per_subband)) for eighths in p]
-        self.most_coefficients = ceil(Fraction(beta * 2 * beams * taps[0], 8))
+        taps = [ceil(Fraction(share * precoders, 16 * per_subband)) for share in p]
+        self._width, self._first_fields = 2 * beams * self.bins, len(self._wideband) + 2
+        self.most_coefficients = ceil(Fraction(beta * self._width * taps[0], 16))
         """K0, the most of one layer. All layers together may have twice as many."""
         self.max_rank = min(4 if taps[1] else 2, 2 * self.most_coefficients)
         super().__init__(n1, n2, beams, rank, highest_rank)
         self.precoders, self.taps = precoders, taps[rank > 2]
         evenly = (2 * self.most_coefficients + np.arange(rank)[::-1]) // rank
-        self._shares = np.minimum(evenly, min(self.most_coefficients, 2 * beams * self.taps))
+        self._shares = np.minimum(evenly, min(self.most_coefficients, self._width * self.taps))
         self._windowed = precoders > _WINDOWED_ABOVE
         self._choices = 2 * self.taps if self._windowed else precoders
         self._dft: Complex = np.exp(
             2j * np.pi * np.outer(np.arange(precoders), np.arange(precoders)) / precoders
         )
         self._transforms = transform(self._dft.conj() / precoders), transform(self._dft)
-        each = [(name, np.int16, (self.taps, 2 * beams)) for name in ("bitmap", "k2", "c")]
-        wideband = [(name, np.int64) for name in ("q1", "q2", "i12", "i15", "i16", "i18")]
+        each = [(name, np.int16, (self.taps, self._width)) for name in ("bitmap", "k2", "c")]
+        wideband = [(name, np.int64) for name in (*self._wideband, "i18")]
         self.dtype = np.dtype([*wideband, ("k1", np.int16, (2,)), *each])
 
     def _decode_taps(self, i15: int, i16: int) -> list[int]:
@@ -85,11 +89,15 @@ class EnhancedType2(BeamCombination):
         return sum(comb(choices - 1 - at, self.taps - f) for f, at in enumerate(places) if f)
 
     def _weights(self, layers: Records) -> Complex:
+        """(layer, precoder, 2 L Q)."""
         indices = zip(layers["i15"].tolist(), layers["i16"].tolist(), strict=True)
         taps = [self._decode_taps(*pair) for pair in indices]
-        reference = np.repeat(2 ** ((layers["k1"] - 15) / 4), self.beams, axis=1)[:, None]
+        reference = self._by_coefficient(2 ** ((layers["k1"] - 15) / 4))
         sizes = layers["bitmap"] * reference * 2 ** ((layers["k2"] - 7) / 2)
         return self._dft[taps].swapaxes(1, 2) @ (sizes * _SIXTEENTHS[layers["c"]])
+
+    def _by_coefficient(self, by_polarisation: np.ndarray) -> np.ndarray:
+        return np.tile(by_polarisation.repeat(self.beams, axis=1), self.bins)[:, None]
 
     def error(self, subbands: int) -> float:
         return self._error_beyond_beams() + 0.36 / float(self._shares.mean()) ** 0.5
@@ -103,24 +111,24 @@ class EnhancedType2(BeamCombination):
         values = np.zeros((2, len(pmi), self.most_coefficients - 1), np.int64)
         for row, name in zip(values, ("k2", "c"), strict=True):
             row[self._places(others)] = pmi[name].reshape(sent.shape)[sent]
-        weaker = pmi["k1"][np.arange(len(pmi)), 1 - strongest // self.beams]
-        wideband = [pmi[name] for name in _WIDEBAND]
+        weaker = pmi["k1"][np.arange(len(pmi)), 1 - strongest // self.beams % 2]
+        wideband = [pmi[name] for name in self._wideband]
         total = others.reshape(-1, self.rank).sum(axis=1).repeat(self.rank)
         return np.column_stack([total, *wideband, weaker, bitmap, pmi["i18"], *values])
 
     def _unpack_layers(self, payload: Index) -> Records:
         pmi, rows = np.zeros(len(payload), self.dtype), np.arange(len(payload))
-        _, *wideband, weaker = payload[:, :_FIRST_FIELDS].T
-        at = _FIRST_FIELDS + 2 * self.beams * self.taps
-        bitmap, pmi["i18"] = payload[:, _FIRST_FIELDS:at], payload[:, at]
-        for name, values in zip(_WIDEBAND, wideband, strict=True):
+        _, *wideband, weaker = payload[:, : self._first_fields].T
+        at = self._first_fields + self._width * self.taps
+        bitmap, pmi["i18"] = payload[:, self._first_fields : at], payload[:, at]
+        for name, values in zip(self._wideband, wideband, strict=True):
             pmi[name] = values
         sent, strongest = self._sent(bitmap, pmi["i18"])
         k2, c = np.zeros((2, *sent.shape), np.int16)
         values = payload[:, at + 1 :].reshape(len(rows), 2, self.most_coefficients - 1)
         k2[sent], c[sent] = values.swapaxes(0, 1)[:, self._places(sent.sum(axis=1))]
         k2[rows, strongest], pmi["k1"] = 7, 15
-        pmi["k1"][rows, 1 - strongest // self.beams] = weaker
+        pmi["k1"][rows, 1 - strongest // self.beams % 2] = weaker
         for name, flat in ("bitmap", bitmap), ("k2", k2), ("c", c):
             pmi[name] = flat.reshape(len(rows), self.taps, -1)
         return pmi
@@ -136,18 +144,18 @@ class EnhancedType2(BeamCombination):
     def _layer_bits(self) -> list[int]:
         i15 = self._windowed * field_bits(self._choices)
         i16 = field_bits(comb(self._choices - 1, self.taps - 1))
-        bitmap = [1] * (2 * self.beams * self.taps)
+        bitmap = [1] * (self._width * self.taps)
         total = field_bits(min(self.highest_rank, 2) * self.most_coefficients)
         return [total, *self._beam_bits, i15, i16, 4, *bitmap]
 
     def _varying_layer_bits(self, fixed: Index, subbands: int) -> Index:
-        others = fixed[:, _FIRST_FIELDS:].sum(axis=1) - 1
-        candidates = others + 1 if self.rank == 1 else np.full(len(others), 2 * self.beams)
+        others = fixed[:, self._first_fields :].sum(axis=1) - 1
+        candidates = others + 1 if self.rank == 1 else np.full(len(others), self._width)
         i18, places = np.ceil(np.log2(candidates.clip(1))).astype(int), self._places(others)
         return np.column_stack([i18, 3 * places, 4 * places])
 
     def most_bits(self, subbands: int) -> int:
-        places = np.arange(len(self._layer_bits())) - _FIRST_FIELDS
+        places = np.arange(len(self._layer_bits())) - self._first_fields
         fullest = (places < self._shares[:, None]).astype(int)
         varying = self._varying_layer_bits(fullest, subbands)
         return sum(self.fixed_bits(subbands)) + int(varying.sum())
@@ -168,12 +176,16 @@ class EnhancedType2(BeamCombination):
         taps, spectra = np.empty(shape, np.intp), np.empty((*shape, 2 * self.beams), np.complex64)
         grid = self._targets(snapshots), self._filters, len(self._grids)
         fit(*grid, *self._transforms, self._choices, self._shares, found, taps, spectra)
+        return self._by_ue(self._layers(found, taps, spectra))
+
+    def _layers(self, found: Index, taps: Index, spectra: Complex) -> Records:
+        """From each UE's rotation, mask of beams and lowest tap, and its layers' fits."""
         pmi = self._quantise(spectra.reshape(-1, *spectra.shape[2:]))
         rotation, mask, lowest = found.repeat(self.rank, axis=0).T
         (pmi["q1"], pmi["q2"]), pmi["i12"] = np.divmod(rotation, self.o2), self._i12_of_mask[mask]
         each = taps.reshape(len(pmi), -1).tolist(), lowest.tolist()
         pmi["i15"], pmi["i16"] = lowest % self._choices, list(map(self._encode_taps, *each))
-        return self._by_ue(pmi)
+        return pmi
 
     def _quantise(self, spectra: Complex) -> Records:
         pmi, rows = np.zeros(len(spectra), self.dtype), np.arange(len(spectra))
@@ -182,9 +194,9 @@ class EnhancedType2(BeamCombination):
         relative = spectra / np.where(pivot == 0, 1, pivot)[:, None, None]
         relative[rows, 0, strongest] = 1
         octaves = np.log2(np.abs(relative) + 1e-9)
-        peaks = octaves.reshape(len(rows), self.taps, 2, -1).max(axis=(1, 3))
+        peaks = octaves.reshape(len(rows), -1, 2, self.beams).max(axis=(1, 3))
         pmi["k1"] = np.clip(np.rint(15 + 4 * peaks), 1, 15)
-        k2 = 7 + 2 * octaves - np.repeat(pmi["k1"] - 15, self.beams, axis=1)[:, None] / 2
+        k2 = 7 + 2 * octaves - self._by_coefficient(pmi["k1"] - 15) / 2
         pmi["bitmap"] = marked = k2 > -2  # below half the least amplitude, zero is nearer
         pmi["k2"] = marked * np.clip(np.rint(k2), 0, 7)
         pmi["c"] = marked * (np.rint(np.angle(relative) * 8 / np.pi) % 16)

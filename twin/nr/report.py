@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import Field
 
-from twin.arrays import Complex, Index, Mask, Real, Records, from_db
+from twin.arrays import Complex, Index, Mask, Real, Records, from_db, in_groups
 from twin.nr.codebook import Codebook
 from twin.nr.cqi import HIGHEST, cqi_index, difference_code, reported_snr, subband_snr
 from twin.settings import Settings
@@ -92,13 +92,15 @@ class Message(Occasion):
     pmi_bits: Index
     """The size of each payload."""
     cqi_bits: Index
-    """The size of the RI, the CQIs and the levels."""
+    """The size of the RI, the CQIs, the levels and the monitoring."""
     cqi: Index | Real
     """Table indices, or linear SNRs if the CQI is continuous. One stands for all the layers."""
     subband_cqi: Index | Real | None
     """(ue, subband): the 2-bit codes of the differences from `cqi`, or linear SNRs."""
     levels: Index | None
     """(ue, 2): the indices of L1-SINR and L1-RSRP, or -1 for one that was not sent."""
+    monitoring: Index | None
+    """(ue, 2, layer): 4-bit codes of the SGCS with prediction and without, or -1 if not sent."""
 
     @property
     def bits(self) -> Index:
@@ -168,11 +170,19 @@ class Report(Message):
         return self.scheme.at_rank(self.rank).span(self.payload)
 
 
-def choose_cqi(sinrs: Real, feedback: Feedback) -> tuple[Index | Real, Index | Real | None]:
-    """The CQI and subband CQI of one block over (ue, subband, layer) SINRs (Li et al., eq. 17)."""
+def choose_cqi(
+    sinrs: Real, feedback: Feedback, step: int = 1
+) -> tuple[Index | Real, Index | Real | None]:
+    """The CQI and subband CQI of one block over (ue, subband, layer) SINRs (Li et al., eq. 17).
+
+    Each `step` subbands share one CQI, which is repeated for them.
+    """
     snrs = sinrs[..., 0] if sinrs.shape[2] == 1 else np.expm1(np.log1p(sinrs).mean(axis=2))
     wideband = snrs.shape[1] > 1  # its CQI is then that of one block over all subbands
     snr = np.expm1(np.log1p(snrs).mean(axis=1)) if wideband else snrs[:, 0]
+    if step > 1:
+        pairs = in_groups(np.log1p(snrs), step, axis=1).mean(axis=0)
+        snrs = np.expm1(pairs).repeat(step, axis=1)[:, : snrs.shape[1]]
     each = snrs.astype(np.float32) if wideband and feedback.subband_cqi else None
     if feedback.cqi == "continuous":
         return snr.astype(np.float32), each

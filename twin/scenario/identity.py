@@ -10,7 +10,7 @@ from twin.world.numerology import fitting_spacing_khz, usual_spacing_khz
 from twin.world.ues import USUAL_HIGH_LOSS_FRACTION, Ues
 
 _NEWER_KEYS: dict[type[Settings], list[str]] = {
-    Cell: ["stacked", "stack_tilt_deg", "max_layers"],
+    Cell: ["stacked", "stack_tilt_deg", "max_layers", "precoders_per_subband"],
     Ues: ["antennas", "in_car", "downtilt_deg", "slant_deg"],
     Link: ["other_elements"],
 }

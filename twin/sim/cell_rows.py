@@ -84,6 +84,7 @@ class CellRows:
 
     def _write_reports(self, slot: int, row: int) -> None:
         columns, air = self._log.columns, self._air
+        period = self._sector.context.pilot_period_slots
         for report, layers in self._sector.terminals.sent:
             ues = air.ues[report.ues]
             columns["pmi_bits"][row][ues] += report.pmi_bits
@@ -91,7 +92,8 @@ class CellRows:
             columns["ri"][row][ues] = report.rank
             if report.quantised:
                 columns["cqi"][row][ues] = report.cqi
-            self._unscored[report.target_slot].append((report, ues, layers))
+            for k in range(layers.shape[1]):
+                self._unscored[report.target_slot + k * period].append((report, ues, layers[:, k]))
         for report, ues, layers in self._unscored.pop(slot, ()):
             scores = sgcs(layers, on_ports(air.channel.take(report.ues, axis=0), report.pilots))
             for name, score in zip(SGCS_COLUMNS, scores, strict=False):

@@ -28,6 +28,8 @@ def start_parts(
         streams,
         policy.own_cell(scenario.cell),
         max_rank=policy.rank_limit(scenario.ues.antennas, scenario.feedback),
+        pilot_period_slots=policy.plan.pilot_period(),
+        intervals=policy.plan.intervals(),
         coded=scenario.link is not None,
         has_neighbours=bool(scenario.neighbours) or services.get("cells", 1) > 1,
         wants_samples=policy.precoder.uses_samples,

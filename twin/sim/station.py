@@ -1,6 +1,6 @@
 """The base station's process. It holds no reference to the true channel."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Generator
 from dataclasses import replace
 from typing import Any
@@ -15,7 +15,7 @@ from twin.feedback.ends import Decoder
 from twin.mac.leakage import LeakageLoop
 from twin.nr import levels
 from twin.nr.codebook import Codebook
-from twin.nr.report import Message, Occasion
+from twin.nr.report import Message, Occasion, Report
 from twin.parts import FeedbackScheme
 from twin.scenario.policy import CellPolicy
 from twin.sim import contracts
@@ -42,6 +42,10 @@ class BaseStation:
         self._decoder_of = decoder_of
         self._leakage = LeakageLoop(context.ues, context.cell.ports)
         self._missed = np.zeros(context.ues, int)
+        self._newest_slot, self._later = (
+            np.full(context.ues, -1),
+            defaultdict[int, list[Report]](list),
+        )
         self._port_snr = np.zeros(context.ues)
         self._noise_power = np.full(context.ues, context.cell.noise_power)
         self._weights = np.ones(context.ues)
@@ -64,6 +68,7 @@ class BaseStation:
     def admit(self, ue: int, learned: Any) -> None:
         """It is not served before its first report, since a belief may be of its forerunner."""
         self._leakage.admit(ue, learned)
+        self._newest_slot[ue] = -1
         self._port_snr[ue], waits = 0, not self._policy.belief.is_oracle
         self._missed[ue] = waits * self._context.feedback.missed_reports
 
@@ -78,12 +83,23 @@ class BaseStation:
                 sent = message.levels[:, 0] != levels.NOT_SENT
                 snr = levels.port_snr(message.levels[sent], self._context.cell)
                 self._port_snr[message.ues[sent]] = snr
-            reports.append(self._decoder_of(message.scheme).receive(message, self._port_snr))
+            first, *later = self._decoder_of(message.scheme).receive(message, self._port_snr)
+            reports.append(first)
+            self._newest_slot[message.ues] = slot
+            for report in later:
+                self._later[slot + report.target_slot - first.target_slot].append(report)
         if np.count_nonzero(self._missed):
             self._note_losses(slot, plan)
         if reports:
             self._policy.plan.observe(reports)
+        if reports := [*self._intervals_that_begin(slot), *reports]:
             self._policy.belief.observe(reports)
+
+    def _intervals_that_begin(self, slot: int) -> list[Report]:
+        """Those of earlier reports, for the UEs that have sent nothing since."""
+        due = self._later.pop(slot, ())
+        kept = (report.only(self._newest_slot[report.ues] == report.slot) for report in due)
+        return [report for report in kept if len(report.ues)]
 
     def _note_losses(self, slot: int, plan: Plan) -> None:
         """Tell both ends of each scheme whose reports were asked for and did not come."""
@@ -170,7 +186,9 @@ class BaseStation:
         return self._policy.plan.plan(slot, latest) if slot < self._context.slots else None
 
     def _adopt(self, slot: int, plan: Plan) -> None:
-        self._plans[slot] = Plan(self._frozen(plan.pilots, slot), plan.reports)
+        self._plans[slot] = Plan(
+            self._frozen(plan.pilots, slot), plan.reports, plan.predicting, plan.monitored
+        )
 
     def _frozen(self, pilots: Complex, slot: int) -> Complex:
         """A checked copy that nobody can change, and the same one for the same values."""

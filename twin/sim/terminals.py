@@ -1,15 +1,17 @@
 """The UEs' process, which serves all of them at once."""
 
 from collections.abc import Callable, Generator
+from itertools import product
 
 import numpy as np
 import simpy
 
-from twin.arrays import Complex, all_finite
+from twin.arrays import Complex, Real, all_finite
 from twin.errors import PartError
 from twin.exchange import Context, Measurement, Plan
 from twin.feedback.ends import Encoder
 from twin.feedback.measurement import Window, on_ports
+from twin.feedback.monitoring import Monitor
 from twin.nr import levels
 from twin.nr.codebook import Codebook
 from twin.nr.report import Message, Occasion
@@ -38,6 +40,8 @@ class Terminals:
         self._window, self._listening = Window(context.feedback), context.listening
         self._noise_power = context.cell.noise_power
         self._pilot_noise_power = context.feedback.pilot_noise_power(self._noise_power)
+        self._context, self._period = context, context.pilot_period_slots
+        self._monitor: Monitor | None = None
         self._always_sounded = estimator.remembers or context.feedback.window_slots > 1
         self._meter = levels.LevelMeter(
             context.cell, context.ues, context.slot_s, context.feedback.level_period_slots
@@ -49,7 +53,7 @@ class Terminals:
         for slot in range(self._slots):
             yield self._clock.at(slot, Phase.MEASURE)
             plan, self.sent = plan_for(slot), []
-            sounded = self._always_sounded or any(
+            sounded = (self._always_sounded and slot % self._period == 0) or any(
                 np.count_nonzero(asked) for _, asked in plan.reports
             )
             self.pilot_ports = sounded * plan.pilots.size // plan.pilots.shape[-2]
@@ -70,6 +74,8 @@ class Terminals:
     def forget(self, ue: int) -> None:
         self._window.forget(ue)
         self._meter.forget(ue)
+        if self._monitor:
+            self._monitor.forget(ue)
 
     def hear_of_loss(self, _slot: int, loss: tuple[FeedbackScheme, Occasion]) -> None:
         scheme, occasion = loss
@@ -78,7 +84,7 @@ class Terminals:
     def _estimate(self, measurement: Measurement) -> Generator[simpy.Event, None, Complex]:
         """The estimator's answer to (ue, subband, rx, port) pilots, in that shape."""
         estimator, heard, slot = self._estimator, measurement.received, measurement.slot
-        if (antennas := heard.shape[2]) == 1:
+        if heard.shape[2] == 1:
             facts = measurement.present, measurement.noise_power
             measurement = Measurement(slot, measurement.pilots, heard[:, :, 0], *facts)
         elif not estimator.sees_antennas:
@@ -90,29 +96,75 @@ class Terminals:
                 f"{type(estimator).__name__}.estimate must give finite values of shape "
                 f"(ue, subband, port) = {wanted}; in slot {slot} it gave {estimate.shape}"
             )
-        if estimate.ndim == 4:
-            return estimate
-        return estimate.reshape(len(heard), antennas, *wanted[1:]).swapaxes(1, 2)
+        return self._by_ue(estimate)
 
     def _send(
         self, plan: Plan, measurement: Measurement, estimate: Complex, noise: Noise
     ) -> list[tuple[Message, Complex]]:
-        slot, sent, noise_power = measurement.slot, [], self._noise_power * noise.rise
-        snapshots = self._window.slide(estimate[None], plan.pilots, noise_power)[:, 0]
-        for scheme, asked in plan.reports:
-            (ues,) = (asked & measurement.present).nonzero()
+        slot, noise_power = measurement.slot, self._noise_power * noise.rise
+        target_slot, present = slot + self._estimator.lead_slots(), measurement.present
+        groups = [(present, target_slot)]
+        if plan.predicting is not None and not plan.predicting.all():
+            groups = [(present & plan.predicting, target_slot), (present & ~plan.predicting, slot)]
+        self._monitor_predictions(plan, measurement, estimate, target_slot)
+        snapshots = self._window.slide(
+            self._used(plan, measurement, estimate)[None], plan.pilots, noise_power
+        )[:, 0]
+        sent = []
+        for (scheme, asked), (members, target_slot) in product(plan.reports, groups):
+            (ues,) = (asked & members).nonzero()
             if len(ues):
-                occasion = Occasion.of(ues, slot, slot + self._estimator.lead_slots(), plan.pilots)
+                encoder = self._encoder_of(scheme)
                 own = snapshots if len(ues) == len(asked) else snapshots[:, ues]
+                if encoder.intervals > 1:
+                    later = self._further() if target_slot > slot else []
+                    own = _with_intervals(
+                        own, [each[ues] for each in later], noise_power[ues], encoder.intervals
+                    )
                 colour = None if noise.colour is None else noise.colour[ues]
-                sent += self._encoder_of(scheme).send(own, occasion, colour)
+                sent += encoder.send(own, Occasion.of(ues, slot, target_slot, plan.pilots), colour)
         for message, _ in sent:
+            if self._monitor:
+                self._monitor.attach(message)
             message.levels = self._meter.measure(
                 slot, message.ues, message.saturated, measurement.received, noise.rise
             )
             if message.levels is not None:
                 message.cqi_bits += levels.BITS * (message.levels != levels.NOT_SENT).sum(axis=1)
         return sent
+
+    def _monitor_predictions(
+        self, plan: Plan, measurement: Measurement, estimate: Complex, target_slot: int
+    ) -> None:
+        if plan.monitored is not None and len(
+            ues := np.flatnonzero(plan.monitored & measurement.present)
+        ):
+            self._monitor = self._monitor or Monitor(self._context)
+            self._monitor.hold(ues, target_slot, estimate, measurement.received)
+        if self._monitor:
+            self._monitor.compare(measurement.slot, plan.pilots, measurement.received)
+
+    @staticmethod
+    def _used(plan: Plan, measurement: Measurement, estimate: Complex) -> Complex:
+        if plan.predicting is None:
+            return estimate
+        return np.where(plan.predicting[:, None, None, None], estimate, measurement.received)
+
+    def _further(self) -> list[Complex]:
+        return [self._by_ue(np.asarray(each, np.complex64)) for each in self._estimator.further()]
+
+    def _by_ue(self, estimate: Complex) -> Complex:
+        """(ue, subband, rx, port), from the estimator's own shape."""
+        if estimate.ndim == 4:
+            return estimate
+        return estimate.reshape(self._context.ues, -1, *estimate.shape[1:]).swapaxes(1, 2)
+
+
+def _with_intervals(first: Complex, later: list[Complex], noise_power: Real, count: int) -> Complex:
+    """Several intervals along the subband axis. The last stands for any that are missing."""
+    scale = np.asarray(noise_power**-0.5, np.float32)[:, None, None, None]
+    given = [first, *(np.broadcast_to(each * scale, first.shape) for each in later)]
+    return np.concatenate((given + given[-1:] * count)[:count], axis=2)
 
 
 def _by_antenna(measurement: Measurement) -> Measurement:

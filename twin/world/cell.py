@@ -103,6 +103,9 @@ class Cell(Panel):
     """Equal parts of the bandwidth, each with the channel at its centre. A trace gives its own."""
     subband_prbs: Literal[4, 8, 16, 32] | None = None
     """NR's subband size in resource blocks, which sets `subbands`."""
+    precoders_per_subband: Literal[1, 2] = 1
+    """R. With 2, each half of such a subband has its own channel and precoder, and counts in
+    `subbands`. Only eType II and your own schemes report on the halves."""
     subcarrier_khz: Spacing | None = None
     """Subcarrier spacing. Left out: the narrowest that suits the carrier, bandwidth and slots."""
 
@@ -112,6 +115,8 @@ class Cell(Panel):
             self.carrier_ghz, self.bandwidth_mhz, slot_ms
         )
         if self.subband_prbs is None:
+            if self.precoders_per_subband > 1:
+                raise InputError("cell.precoders_per_subband: needs cell.subband_prbs")
             return
         if self.subband_prbs not in (sizes := subband_sizes(self.prbs)):
             allowed = sizes or "only wideband reports (leave the key out)"
@@ -119,7 +124,7 @@ class Cell(Panel):
                 f"cell.subband_prbs: {self.prbs} resource blocks allow {allowed}, not "
                 f"{self.subband_prbs}"
             )
-        subbands = -(-self.prbs // self.subband_prbs)
+        subbands = -(-self.prbs * self.precoders_per_subband // self.subband_prbs)
         if "subbands" in self.model_fields_set and self.subbands != subbands:
             raise InputError(
                 f"cell.subbands: is {self.subbands}, but subband_prbs gives {subbands}; keep "
@@ -144,10 +149,12 @@ class Cell(Panel):
         """Each subband's share of the band. The last of NR's may be narrower."""
         if self.subband_prbs is None:
             return np.full(self.subbands, 1 / self.subbands)
-        return (
-            np.diff(np.minimum(np.arange(self.subbands + 1) * self.subband_prbs, self.prbs))
-            / self.prbs
-        )
+        edges = np.arange(self.subbands + 1) * self.subband_prbs // self.precoders_per_subband
+        return np.diff(np.minimum(edges, self.prbs)) / self.prbs
+
+    @property
+    def cqi_subbands(self) -> int:
+        return -(-self.subbands // self.precoders_per_subband)
 
     @property
     def wavelength_m(self) -> float:

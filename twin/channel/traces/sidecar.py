@@ -60,7 +60,7 @@ class Sidecar(BaseModel, defer_build=True):
         """What a scenario that reads the array need not repeat."""
         cell, ues = dict(self.scenario["cell"]), dict(self.scenario["ues"])
         if not whole_band:
-            cell = {key: value for key, value in cell.items() if not key.startswith("subband")}
+            cell = {key: value for key, value in cell.items() if "subband" not in key}
         ues = {key: value for key, value in ues.items() if key not in ("count", "antennas")}
         ues["groups"] = [dict(group) for group in ues.get("groups", [])]
         for group in [ues, *ues["groups"]]:
