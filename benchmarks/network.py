@@ -91,6 +91,15 @@ def loads():
     return markdown.table("User throughput", headings, rows) + "\n" + comparison.to_text()
 
 
+def handovers():
+    idle = {"model": "ftp3", "packets_per_s": 1e-6}
+    world = {"slots": 400, "slot_ms": 20, "seeds": 2, "network": {}, "traffic": idle}
+    world |= {"ues": {"per_cell": 4, "min_distance_m": 10}, "policies": {"type1-wmmse": {}}}
+    sweep = {"network.site_distance_m": [200, 500], "channel.los": ["auto", "nlos"]}
+    summary = run("handovers", {"sweep": sweep}, world).summary()
+    return summary[[*sweep, *(f"{k}_per_ue_min" for k in ("handovers", "ping_pongs", "failures"))]].to_string()
+
+
 def learning():
     online = TRACKED | {"preset": "online-cvae", "belief": {"retrain_ms": 1000}}
     policies = {
@@ -134,4 +143,4 @@ def upgrade():
 
 if __name__ == "__main__":
     OUT.mkdir(parents=True, exist_ok=True)
-    main(calibration, imt2020, faded_links, stand_in, loads, learning, upgrade)
+    main(calibration, imt2020, faded_links, stand_in, loads, handovers, learning, upgrade)

@@ -30,6 +30,7 @@ _PRESET_COLOURS = {
     "offline-cvae": "#0072B2",
     "online-cvae": "#D55E00",
     "adaptive": "#332288",
+    "adaptive-learned": "#000000",
 }
 _MORE_COLOURS = ["#44AA99", "#AA4499", "#661100"]
 

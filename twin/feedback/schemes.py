@@ -1,10 +1,23 @@
-"""The ends of all the schemes that a plan asks for."""
+"""The built-in schemes by name, and the ends of all those that a plan asks for."""
 
+from twin.choices import OneOf
 from twin.exchange import Context
 from twin.feedback.ends import Decoder, Encoder
-from twin.feedback.standard import of_codebook
+from twin.feedback.memory import WithMemory
+from twin.feedback.standard import Doppler, EnhancedType2, Type1, Type2, of_codebook
 from twin.nr.codebook import Codebook
 from twin.parts import FeedbackScheme
+
+SCHEMES = OneOf(
+    FeedbackScheme,
+    {
+        "type1": Type1,
+        "type2": Type2,
+        "etype2": EnhancedType2,
+        "doppler": Doppler,
+        "memory": WithMemory,
+    },
+)
 
 
 class Schemes:

@@ -10,7 +10,6 @@ import numpy as np
 from twin import nr
 from twin.arrays import Complex, Index, Records
 from twin.channel.world import World
-from twin.choices import OneOf
 from twin.errors import InputError
 from twin.exchange import Context
 from twin.nr.codebook import Codebook
@@ -211,8 +210,3 @@ def of_codebook(codebook: Codebook, context: Context) -> FeedbackScheme:
     scheme = Given()
     scheme.start(replace(context, max_rank=1))
     return scheme
-
-
-SCHEMES = OneOf(
-    FeedbackScheme, {"type1": Type1, "type2": Type2, "etype2": EnhancedType2, "doppler": Doppler}
-)

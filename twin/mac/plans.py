@@ -12,7 +12,8 @@ from twin.channel.world import World
 from twin.errors import InputError
 from twin.exchange import Context, Decision, Plan
 from twin.feedback.monitoring import Fallback
-from twin.feedback.standard import SCHEMES, Combination, EnhancedType2, Type1, Type2
+from twin.feedback.schemes import SCHEMES
+from twin.feedback.standard import Combination, EnhancedType2, Type1, Type2
 from twin.nr.report import Feedback, Report
 from twin.parts import Belief, Estimator, FeedbackScheme, Planner
 from twin.world.pilots import probes, row_offsets

@@ -65,4 +65,10 @@ PRESETS: dict[str, Parts] = {
         "belief": {"kind": "tracking"},
         "precoder": _ON_MOMENTS,
     },
+    "adaptive-learned": {
+        "plan": {"kind": "budgeted", "scheme": {"kind": "memory"}},
+        "estimator": {"kind": "predictor"},
+        "belief": {"kind": "tracking"},
+        "precoder": _ON_MOMENTS,
+    },
 }

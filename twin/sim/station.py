@@ -46,6 +46,7 @@ class BaseStation:
             np.full(context.ues, -1),
             defaultdict[int, list[Report]](list),
         )
+        self._admitted, self._last_admitted = np.zeros(context.ues, int), 0
         self._port_snr = np.zeros(context.ues)
         self._noise_power = np.full(context.ues, context.cell.noise_power)
         self._weights = np.ones(context.ues)
@@ -68,7 +69,8 @@ class BaseStation:
     def admit(self, ue: int, learned: Any) -> None:
         """It is not served before its first report, since a belief may be of its forerunner."""
         self._leakage.admit(ue, learned)
-        self._newest_slot[ue] = -1
+        self._newest_slot[ue], self._admitted[ue] = -1, self._clock.slot
+        self._last_admitted = self._clock.slot
         self._port_snr[ue], waits = 0, not self._policy.belief.is_oracle
         self._missed[ue] = waits * self._context.feedback.missed_reports
 
@@ -77,6 +79,9 @@ class BaseStation:
         plan, reports = self._plans.pop(slot), []
         if asked := [mask for _, mask in plan.reports]:
             self._missed += asked[0] if len(asked) == 1 else np.any(asked, axis=0)
+        if slot < self._last_admitted:  # a report may be of the UE that had its place before
+            kept = (message.only(self._admitted[message.ues] <= slot) for message in messages)
+            messages = [message for message in kept if len(message.ues)]
         for message in messages:
             self._missed[message.ues] = 0
             if message.levels is not None:
@@ -104,8 +109,9 @@ class BaseStation:
     def _note_losses(self, slot: int, plan: Plan) -> None:
         """Tell both ends of each scheme whose reports were asked for and did not come."""
         target_slot = slot + self._policy.estimator.lead_slots()
+        may_have_sent = self._context.listening | (self._context.feedback.loss > 0)
         for scheme, asked in plan.reports:
-            if len(ues := np.flatnonzero(asked & (self._missed > 0) & self._context.listening)):
+            if len(ues := np.flatnonzero(asked & (self._missed > 0) & may_have_sent)):
                 decoder = self._decoder_of(scheme)
                 occasion = Occasion.of(ues, slot, target_slot, plan.pilots)
                 decoder.own.lost(occasion.occasion())
