@@ -97,7 +97,9 @@ def handovers():
     world |= {"ues": {"per_cell": 4, "min_distance_m": 10}, "policies": {"type1-wmmse": {}}}
     sweep = {"network.site_distance_m": [200, 500], "channel.los": ["auto", "nlos"]}
     summary = run("handovers", {"sweep": sweep}, world).summary()
-    return summary[[*sweep, *(f"{k}_per_ue_min" for k in ("handovers", "ping_pongs", "failures"))]].to_string()
+    return summary[
+        [*sweep, *(f"{k}_per_ue_min" for k in ("handovers", "ping_pongs", "failures"))]
+    ].to_string()
 
 
 def learning():

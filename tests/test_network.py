@@ -325,3 +325,10 @@ def test_policies_share_their_handovers_and_a_run_repeats_itself(simulate):
 def test_a_network_that_cannot_be_is_refused_with_its_key(overrides, message):
     with pytest.raises(InputError, match=message):
         twin.check(THREE, overrides)
+
+
+def test_cells_that_are_not_upgraded_do_not_count_as_a_learners_fallback(simulate):
+    policy = TINY["offline-cvae"] | {"others": "type1-wmmse"}
+    run = simulate({"network.upgraded": [1], "policies": {"p": policy}}, THREE)
+    assert run.slots.groupby("cell")["model_version"].max().tolist() == [0, 1, 0]
+    assert run.summary()["fallback_share"].item() == 0

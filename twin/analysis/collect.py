@@ -38,9 +38,15 @@ class Result:
 
     @cached_property
     def learning(self) -> Learning | None:
-        ues = self.run.manifest.points[self.record.point].ues
+        point = self.run.manifest.points[self.record.point]
+        cells = point.network.upgraded if point.network and self.record.mixed else None
         return learning_of(
-            self.record.belief, self.training, self.rows("events"), self.parts["slots"], ues
+            self.record.belief,
+            self.training,
+            self.rows("events"),
+            self.parts["slots"],
+            point.ues,
+            cells,
         )
 
     def shares_code_with(self, other: "Result") -> bool:

@@ -56,13 +56,14 @@ def learning_of(
     events: list[dict[str, Any]],
     slot_paths: Sequence[Path],
     ues: int,
+    cells: list[int] | None = None,
 ) -> Learning | None:
-    """From a unit's logs; None if it does not learn."""
+    """From a unit's logs; None if it does not learn. If `cells` are given, only they run it."""
     decisions = {
         kind: sorted({row["slot"] for row in events if row["kind"] == kind}) for kind in DECISIONS
     }
     named, plug_in = belief in _LEARNED_BELIEFS, ":" in belief
-    fallback = _fallback_shares(slot_paths, ues) if named or plug_in else None
+    fallback = _fallback_shares(slot_paths, ues, cells) if named or plug_in else None
     if fallback is not None and not named and not (fallback < 1).any():
         fallback = None  # a plug-in need not number its models
     if fallback is None and not training:
@@ -76,7 +77,7 @@ def learning_of(
     )
 
 
-def _fallback_shares(paths: Sequence[Path], ues: int) -> Real:
+def _fallback_shares(paths: Sequence[Path], ues: int, cells: list[int] | None) -> Real:
     """NaN in a slot without UEs."""
     shares = []
     for path in paths:
@@ -84,6 +85,8 @@ def _fallback_shares(paths: Sequence[Path], ues: int) -> Real:
             column.to_numpy().reshape(-1, ues)
             for column in read_columns(path, ["model_version", "present"]).columns
         )
+        if cells is not None:
+            present = present & np.isin(read_columns(path, ["cell"])[0], cells).reshape(-1, ues)
         there = present.sum(axis=1)
         shares.append((present & (version == 0)).sum(axis=1) / np.where(there, there, np.nan))
     return np.concatenate(shares, dtype=np.float32)

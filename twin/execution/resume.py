@@ -167,6 +167,7 @@ class _Sorter:
             policy=unit.name,
             settings=unit.settings_hash,
             belief=unit.policy.belief_kind,
+            mixed=unit.policy.others is not None,
             seed=unit.seed,
             point=self._points[_place(unit.point.values)],
             code=own_code_hash(),

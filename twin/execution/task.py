@@ -84,11 +84,12 @@ class Task:
         )
 
     def _save(self, parts: dict[str, PolicyPart]) -> None:
+        learned_in = origin(self.unit.point.scenario, self.unit.seed)
         for key, part in parts.items():
             names: list[str] = []
             if type(part).save is not PolicyPart.save:
                 with self.folder.saving(self.record, key, names) as path:
-                    part.save(path, origin(self.unit.point.scenario, self.unit.seed))
+                    part.save(path, learned_in)
             if names:
                 self.saved[key] = names
 

@@ -4,7 +4,7 @@ import base64
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -108,6 +108,10 @@ class Origin(dict[str, Any]):
         super().__init__(source=digest(source), end_slot=channel.get("first_slot", 0) + world.slots)
         self.world, self.seed = world, seed
 
+    @cached_property
+    def stretch(self) -> Stretch:
+        return Stretch.of(self.world, self.seed)
+
     def __reduce__(self) -> tuple[Any, ...]:
         """A plug-in that pickles it with its model gets a plain table."""
         return dict, (dict(self),)
@@ -116,7 +120,7 @@ class Origin(dict[str, Any]):
 def stretch_of(origin: dict[str, Any]) -> Stretch:
     """The slots of the run that gave `Belief.save` this origin. They are played once more."""
     if isinstance(origin, Origin):
-        return Stretch.of(origin.world, origin.seed)
+        return origin.stretch
     return Stretch(**origin)
 
 

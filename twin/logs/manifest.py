@@ -49,6 +49,8 @@ class UnitRecord(BaseModel):
     settings: str
     """A hash of the policy's settings and plug-ins."""
     belief: str
+    mixed: bool = False
+    """Whether only a network's upgraded cells have that belief."""
     seed: int
     point: int
     """Its place in the list of points."""
@@ -74,8 +76,9 @@ class UnitRecord(BaseModel):
     def model_name(self, part: str) -> str:
         """The name in models/ for what a part learns. The part may give it another ending."""
         label = re.sub(r"[^\w-]", "_", self.policy, flags=re.ASCII)
-        if part == "belief":
-            return f"{self.id}-online-{label}-seed{self.seed}.safetensors"
+        if part.startswith("belief"):
+            cell = part.removeprefix("belief")
+            return f"{self.id}-online{cell}-{label}-seed{self.seed}.safetensors"
         return f"{self.id}-{part.rpartition('.')[2]}-{label}-seed{self.seed}"
 
 

@@ -68,7 +68,7 @@ class Network:
     def parts(self) -> dict[str, PolicyPart]:
         """The parts at work in all the cells, by their keys."""
         return {
-            f"cell{number}-" * bool(number) + key: part
+            key + f"-cell{number}" * bool(number): part
             for number, sector in enumerate(self.sectors)
             for key, part in sector.parts.items()
         }
