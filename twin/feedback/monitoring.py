@@ -48,6 +48,7 @@ class Monitor:
     ) -> None:
         """Keep the monitored UEs' predictions, and score those that were made for this slot."""
         slot, measured = measurement.slot, measurement.received
+        ues: Index
         if monitored is not None and len(ues := np.flatnonzero(monitored & measurement.present)):
             self._held[target_slot], self._is_used = (ues, predicted[ues], measured[ues]), True
         if slot in self._held:
