@@ -49,7 +49,8 @@ def assert_holds_up(rates, alone):
     ],
 )
 def test_more_signal_never_hurts_and_sharing_never_loses(simulate, preset, speed_kmh, link):
-    world = {"ues.speed_kmh": speed_kmh} | ({"link": {}} if link else {})
+    # Goodput is flat from 30 dB on, so fewer seeds would find a fall in the noise.
+    world = {"ues.speed_kmh": speed_kmh} | ({"link": {}, "seeds": 6} if link else {})
     assert_holds_up(*mean_rates(simulate, preset, "cell.snr_db", SNRS_DB, world))
 
 

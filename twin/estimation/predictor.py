@@ -17,7 +17,7 @@ from twin.parts import Estimator
 from twin.world.pilots import same_pilots
 
 _RIDGE = 0.3  # in snapshots' worth of power
-_TAPER = 0.1  # the share of a correlation that is discounted across the filter's whole span
+_TAPER = 0.1  # over subbands, the share of a correlation discounted at the filter's whole span
 _NARROW_TAPS, _WIDE_TAPS = 48, 200
 
 
@@ -78,7 +78,7 @@ class Predictor(Estimator):
             ages, np.arange(self._width) / self._width, range(self._size), indexing="ij"
         )
         lags = (np.subtract.outer(x.ravel()[: len(self._repeat)], x.ravel()) for x in (age, band))
-        return np.exp(-_TAPER * sum(lag**2 for lag in lags)).astype(np.float32)
+        return np.exp(-_TAPER * (self._width > 1) * sum(lag**2 for lag in lags)).astype(np.float32)
 
     def _blending(self, bands: int) -> Complex:
         """(subband, window x place): each from all its windows, mostly from their middles."""
