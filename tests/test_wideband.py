@@ -196,6 +196,7 @@ def test_every_preset_runs_with_everything_on_32_ports_and_256_antennas(simulate
                 "aim_period_slots": 0,
                 "etype2_combination": 8,
             },
+            "policies.adaptive-learned.plan": {"bits_per_ue_slot": 200},
         }
     )
     assert (run.summary()["goodput_mbps"] > 0).all() and len(run.summary()) == len(policies)
