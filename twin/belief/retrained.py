@@ -40,7 +40,7 @@ class Retrained(Learned):
     buffer_labels: int = Field(300, ge=2, le=1_000_000)
     """The newest labels that are kept, for each UE."""
     least_labels: int = Field(16, ge=2)
-    """No job starts with fewer, for each UE."""
+    """No job starts with fewer, for each UE of one cell."""
     validation_labels: int = Field(200, ge=2, le=1_000_000)
     """The later labels on which a new model is tried, and over which the serving one is watched."""
     retrain_slots: int = Field(500, ge=1)
@@ -71,11 +71,11 @@ class Retrained(Learned):
     def start(self, context: Context) -> None:
         super().start(context)
         self._tracker = Tracking(calibration=0).started(context)
-        ues = context.all_ues * context.pooled_cells / context.cells
+        ues = context.all_ues / context.cells
         rules = learning.Rules(
-            round(self.buffer_labels * ues),
+            round(self.buffer_labels * ues * context.pooled_cells),
             round(self.least_labels * ues),
-            self.validation_labels * context.pooled_cells,
+            self.validation_labels,
             self.retrain_slots,
             self.retrain_on_drift,
             self.warm_start,

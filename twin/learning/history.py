@@ -120,25 +120,27 @@ class Histories:
 
     def add(self, report: Report, is_fine: bool) -> None:
         sighting = self._frame.sighting(report.pilots)
+        vectors = report.modes
         if self._has_neighbours:
             counts = (sighting.tilt == 0) | ~self.known[report.ues]
             self.newest_snr[report.ues[counts]] = report.total_snr[counts]
-            if not sighting.tilt:  # a probe's level is what it is sent for
-                self._follow_level(report)
-        vectors = report.modes
+            change = self._level_change(report)[:, None, None, None]
+            if sighting.tilt:  # it may well be weak, but is strong only in a quiet spell
+                vectors = vectors / np.sqrt(change.clip(1), dtype=np.float32)
+            else:
+                self._sums[report.ues] *= change
+                self._reports[report.ues] *= np.sqrt(change[..., None])
         if sighting.to_ports is not None:
             vectors = vectors @ sighting.to_ports
         state = self._reports, self._slots, self._tilts, self._sums, self._counts
         _add(report.ues, vectors, report.target_slot, sighting.tilt, is_fine, *state)
         self.layers.follow(report)
 
-    def _follow_level(self, report: Report) -> None:
+    def _level_change(self, report: Report) -> Real:
         ues, usual = report.ues, [_BY_TILT, _FINE]
         total = np.einsum("ukaa->u", self._sums[ues][:, usual]).real
         usual_snr = total / (self._counts[ues][:, usual].sum(axis=1) + 1e-9)
-        factor = level_change(report.total_snr, usual_snr)[:, None, None, None]
-        self._sums[ues] *= factor
-        self._reports[ues] *= np.sqrt(factor[..., None])
+        return level_change(report.total_snr, usual_snr)
 
     def at(self, slot: int, ues: Index) -> tuple[History, Real]:
         """The histories of some known UEs, subband by subband, and the power that each is over."""

@@ -60,7 +60,8 @@ class Cvae(Model):
         self.tapers = nn.Parameter(tapers)
         self.prior = nn.Parameter(torch.view_as_real(torch.eye(ports) + 0j) / ports**0.5)
         with torch.no_grad():
-            self.head.weight *= 0.1
+            self.head.weight[:_TERMS] *= 0.1
+            self.head.weight[_TERMS:] = 0
             log_weights, slopes, spreads = self.head.bias.view(3, -1)
             log_weights[:] = torch.tensor(_FIRST_WEIGHTS if anchored else 1 / _TERMS).log()
             slopes[:], spreads[:] = 0, 0.25
@@ -74,7 +75,8 @@ class Cvae(Model):
 
     def loss(self, history: History, labels: Labels) -> Tensor:
         """The negative evidence lower bound."""
-        terms, hidden, (log_weights, slopes, spreads) = self._read(history)
+        for_reports = labels.values.shape[1] < self.sizes.size
+        terms, hidden, (log_weights, slopes, spreads) = self._read(history, for_reports)
         seen = _pairs(outer(labels.on_ports))
         caught = (_pairs(terms.detach()) @ seen[..., None])[..., 0].clamp(min=1e-2).log()
         mean, log_variance = self.encoder(torch.cat([hidden, caught / 2], dim=1)).chunk(2, dim=1)
@@ -98,8 +100,14 @@ class Cvae(Model):
         draws = torch.cat([on_ports.sum(dim=1), tilted.sum(dim=1)], dim=1)
         return draws[:, : self.sizes.size].permute(2, 0, 1)
 
-    def _read(self, history: History) -> tuple[Tensor, Tensor, tuple[Tensor, ...]]:
-        """The (example, term, port, port) T_k o C_k, the trunk's output, and log w, m and s."""
+    def _read(
+        self, history: History, for_reports: bool = False
+    ) -> tuple[Tensor, Tensor, tuple[Tensor, ...]]:
+        """The (example, term, port, port) T_k o C_k, the trunk's output, and log w, m and s.
+
+        A report shows elevation only by its power, so a trunk that learned m and s from reports
+        would point beams at noise. Reports train only the few parameters that bypass it.
+        """
         arrays = [values.numpy(force=True) for values in vars(history).values()]
         terms, features = (
             torch.as_tensor(x, device=history.ue.device) for x in summarise(*arrays[:-1])
@@ -107,7 +115,10 @@ class Cvae(Model):
         hidden = nn.functional.silu(self.first(features) + self.own[history.ue + 1])
         for block in self.blocks:
             hidden = hidden + nn.functional.silu(block(hidden))
-        log_weights, slopes, spreads = self.head(hidden).clamp(-12, 6).chunk(3, dim=1)
+        outputs = nn.functional.linear(hidden, self.head.weight)
+        if for_reports:
+            outputs = torch.cat([outputs[:, :_TERMS], outputs[:, _TERMS:].detach()], dim=1)
+        log_weights, slopes, spreads = (outputs + self.head.bias).clamp(-12, 6).chunk(3, dim=1)
         log_weights = log_weights.add(self.trust, alpha=_TRUST_PACE)
         slopes = torch.addcmul(slopes, self.leaning, features[:, -1:])
         tapers, prior, _ = self._constants()
