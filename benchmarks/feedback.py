@@ -8,94 +8,55 @@ import twin
 from benchmarks.studies import main
 from twin.analysis.intervals import over_seeds
 from twin.analysis.tables import number
-from twin.arrays import power, unit
+from twin.arrays import power
 from twin.channel import Playback, World
-from twin.estimation.predictor import Predictor
-from twin.feedback.innovation import Coder
-from twin.nr import EnhancedType2, Feedback
-from twin.phy.modes import eigenmodes
+from twin.learning import fitting
+from twin.nr import Feedback
 from twin.reproduce import markdown
-from twin.scenario.loading import Document
-from twin.scenario.study import world_of
+from twin.reproduce.csi import predictors
+from twin.reproduce.csi.channels import tracks
+from twin.reproduce.csi.compression import with_etype2, with_memory
 from twin.streams import complex_normal, stream
 
 SEEDS, WANTED_SGCS, CQI_BITS = range(1, 9), 0.8, 30
 
 
-def autoregressive(y, order, memory):
-    """One scalar filter for each UE, by fading least squares on all its ports and subbands."""
-    y = y.reshape(*y.shape[:2], -1)
-    found, products = np.zeros_like(y), 0
-    for t in range(order, len(y)):
-        rows = np.moveaxis(y[t - order : t + 1], 0, 2).astype(complex)
-        products = products * np.exp(-1 / memory) + rows[..., :-1].conj().mT @ rows
-        taps = np.linalg.solve(products[..., :-1], products[..., -1:])
-        found[t] = (rows[..., 1:] @ taps)[..., 0]
-    return found
-
-
-def wiener(y, context, **settings):
-    predictor, everyone = Predictor(**settings).started(context), np.ones(y.shape[1], bool)
-    measured = (twin.Measurement(t, context.pilots, x, everyone, None) for t, x in enumerate(y))
-    return np.stack([predictor.estimate(measurement) for measurement in measured])
-
-
 def prediction():
     cell = {"snr_db": 10, "subband_prbs": 4}
     world = World.parse({"slots": 300, "cell": cell, "channel": {"los": "nlos"}}).fitted()
-    context = twin.Context.of(world, Feedback(), None)
-    predictors = {
-        "the latest measurement": lambda y: y,
-        "autoregressive, order 32": partial(autoregressive, order=32, memory=20),
-        "one subband": partial(wiener, context=context, subbands=1, taps=36),
-        "the default": partial(wiener, context=context),
-        "`taps = 400`": partial(wiener, context=context, taps=400, refit_slots=2),
+    context, slots, rng = twin.Context.of(world, Feedback(), None), range(100, 299, 3), stream(0)
+
+    def drop(seed):
+        h = np.concatenate(
+            [each.channel for each in Playback(world, partial(stream, seed)).blocks()]
+        )
+        h = h[..., None, :] @ context.pilots.conj()
+        return h + complex_normal(stream(seed), *h.shape) * 10**-0.75, h
+
+    network = fitting.build(predictors.Network, rng, context.layout, 13, 1)
+    wiener = partial(predictors.wiener, horizons=1, context=context)
+    methods = {
+        "the latest measurement": lambda y, slots: y[None, slots],
+        "autoregressive": partial(predictors.autoregressive, horizons=1, order=32, memory=20),
+        "a network": network.fitted(map(drop, range(101, 113)), 12, "cpu", rng).predict,
+        "one subband": partial(wiener, subbands=1, taps=36),
+        "the default": wiener,
+        "`taps = 400`": partial(wiener, taps=400, refit_slots=2),
     }
-    errors_db = {name: [] for name in predictors}
-    for seed in SEEDS:
-        blocks = Playback(world, partial(stream, seed)).blocks()
-        h = np.concatenate([block.channel for block in blocks]) @ context.pilots.conj()
-        y = h + complex_normal(stream(seed), *h.shape) * 10**-0.75
-        for name, predict in predictors.items():
-            missed = power(predict(y).reshape(h.shape)[100:-1] - h[101:]).sum(axis=(0, 2, 3))
-            errors_db[name].append(
-                10 * np.log10((missed / power(h[101:]).sum(axis=(0, 2, 3))).mean())
+    errors_db = {name: [] for name in methods}
+    for y, h in map(drop, SEEDS):
+        true = h[1:][slots]
+        for name, predict in methods.items():
+            missed, whole = (
+                power(x).sum(axis=(0, 2, 3, 4)) for x in (predict(y, slots)[0] - true, true)
             )
+            errors_db[name].append(10 * np.log10((missed / whole).mean()))
     narrow = np.array(errors_db["one subband"])
     rows = [
         [name, *(number(x.mean(), 1, over_seeds(x)) for x in (np.array(own), narrow - own))]
         for name, own in errors_db.items()
     ]
     return markdown.table("5 ms ahead", ["predictor", "NMSE (dB)", "gain (dB)"], rows)
-
-
-def eigenvectors(seed):
-    """(slot, ue, subband, port), 5 ms apart, in the baseline of TR 38.843."""
-    groups = [{"count": 32, "indoor_fraction": 1, "speed_kmh": 3}, {"count": 8, "in_car": True}]
-    changes = {"network.sites": 7, "cell.carrier_ghz": 2, "slots": 120, "slot_ms": 5}
-    world, _ = world_of(
-        Document.read(
-            "imt2020", changes | {"ues.groups": groups, "feedback": None, "policies": None}
-        )
-    )
-    blocks = Playback(world, partial(stream, seed)).blocks()
-    return np.concatenate([unit(eigenmodes(block.channel)[:, :, :, 0]) for block in blocks])
-
-
-def with_etype2(combination, x):
-    book = EnhancedType2(8, 2, combination, 13)
-    pmi = book.search(x.reshape(1, -1, 13, 32))
-    return book.vectors(pmi).reshape(x.shape), book.bits(pmi).mean()
-
-
-def with_memory(bits, x):
-    coder, found, sent = Coder((8, 2), 13, bits, 20), [], []
-    memory = coder.blank(x.shape[1])
-    for each in x:
-        memory = coder.decode(fields := coder.encode(each, memory), memory)
-        found.append(unit(memory.last))
-        sent.append(sum(coder.header) + coder.widths(fields[:, :2]).sum(axis=1).mean())
-    return np.stack(found), np.mean(sent)
 
 
 def least_bits(x, scheme, sizes):
@@ -120,7 +81,10 @@ def least_bits(x, scheme, sizes):
 def bits():
     schemes = (with_etype2, [1, 2, 3, 4, 6, 8]), (with_memory, [20, 36, 60, 100, 164])
     found = np.array(
-        [[least_bits(x, *scheme) for scheme in schemes] for x in map(eigenvectors, range(1, 5))]
+        [
+            [least_bits(x, *scheme) for scheme in schemes]
+            for x in (tracks(seed, 120, 40) for seed in range(1, 5))
+        ]
     )
     columns = [*found.transpose(1, 2, 0) / 1000, 100 * (found[:, 1] / found[:, 0]).T]
     rows = [

@@ -161,3 +161,32 @@ def test_aiming_does_not_see_the_future_either(simulate):
         min(slot for slot, v in decisions[0].items() if not np.array_equal(v, decisions[1][slot]))
         == 92
     )
+
+
+def beam_towards(elevations_deg, slots):
+    """(slot, ue, antenna) channels of one fading path each, on the default panel."""
+    rng, sines = np.random.default_rng(0), np.sin(np.radians(elevations_deg))
+    rows = np.exp(1j * np.pi * sines[:, None] * np.arange(4))
+    return (textbook.gaussian(rng, slots, len(sines), 8, 1) * rows[:, None]).reshape(slots, -1, 32)
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        {"preset": "tracked-elevation"},
+        {
+            "preset": "adaptive",
+            "plan": {"aim_period_slots": 0, "probe_period_slots": 3},
+            "belief": "tracking-elevation",
+        },
+    ],
+)
+def test_a_ues_elevation_is_found_from_its_power_on_tilted_pilots(own):
+    elevations_deg = np.array([-12, 0, 12])
+    np.save("h.npy", beam_towards(elevations_deg, 600).conj())
+    world = {"cell": {"snr_db": 0, "tilt_deg": 0}, "channel": {"model": "trace", "path": "h.npy"}}
+    simulation = twin.Simulation(world, own)
+    *_, last = (simulation.step() for _ in range(600))
+    rows = last.decision.estimate.on_antennas().principal.reshape(3, 8, 4)
+    steps = np.angle(np.vecdot(rows[..., :-1], rows[..., 1:]).sum(axis=1))
+    np.testing.assert_allclose(np.degrees(np.arcsin(steps / np.pi)), elevations_deg, atol=4)

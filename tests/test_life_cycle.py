@@ -102,7 +102,7 @@ def test_the_loss_is_the_gaussian_likelihood_with_its_gradient(seed, measured):
 
 def test_the_cvaes_moments_are_those_of_its_samples(history):
     rng = np.random.default_rng(0)
-    model = fitting.build(Cvae, Sizes(4, 8, 16), {}, rng)
+    model = fitting.build(Cvae, rng, Sizes(4, 8, 16))
     moments, draws = (
         fitting.covariances(model, history),
         fitting.samples(model, history, 20_000, rng),
@@ -315,3 +315,18 @@ def test_the_worked_model_is_short_learns_and_is_retrained_after_an_edit():
     assert rates["fallback_share"]["weighing"] < 0.1
     Path("model.py").write_text(Path("model.py").read_text().replace("SiLU", "ReLU"))
     assert cli(*command).returncode == 2
+
+
+def test_among_neighbours_an_online_model_points_its_beams_no_worse_than_its_fallback(simulate):
+    plan = {"type2_period_slots": 8}
+    policies = {"tracked": {"plan": plan}, "online-cvae": {"plan": plan, "belief": EAGER}}
+    world = {
+        "slots": 900,
+        "ues.count": 20,
+        "cell.snr_db": None,
+        "neighbours": {"load": 0.5, "burst_slots": 10},
+    }
+    slots = simulate(world | {"policies": policies}).slots.query("slot > 450")
+    assert (slots.query("policy == 'online-cvae'")["model_version"] > 0).mean() > 0.7
+    caught = (np.cos(np.radians(slots["angle_deg"])) ** 2).groupby(slots["policy"]).mean()
+    assert caught["online-cvae"] > caught["tracked"]

@@ -12,6 +12,7 @@ from tests.test_feedback import configurations
 from tests.textbook import gaussian
 from twin import InputError
 from twin.belief.codebook import Codeword
+from twin.estimation.predictor import Predictor
 from twin.feedback.monitoring import sgcs_code
 from twin.nr import Doppler
 
@@ -180,3 +181,21 @@ def test_only_the_ues_whose_predictions_score_worse_fall_back():
 def test_settings_that_do_not_fit_are_refused(changes, message):
     with pytest.raises(InputError, match=message):
         twin.check(SMALL, WIDE | changes)
+
+
+def test_the_predictor_bridges_one_occasion_on_other_pilots_and_starts_again_after_two():
+    world = twin.channel.World.parse({"cell": {"snr_db": 10}, "ues": {"count": 1}}).fitted()
+    context = twin.Context.of(world, twin.nr.Feedback(), None)
+    predictor, present = Predictor().started(context), np.ones(1, bool)
+    tone = np.exp(1j * np.arange(200), dtype=np.complex64)[:, None, None, None] * np.ones(
+        8, np.float32
+    )
+
+    def error(slot, pilots=context.pilots):
+        received = tone[slot] * (pilots is context.pilots)
+        found = predictor.estimate(twin.Measurement(slot, pilots, received, present, None))
+        return abs(found - tone[slot + 1]).max()
+
+    assert [error(slot) for slot in range(100)][-1] < 0.02
+    assert error(100, -context.pilots) == pytest.approx(1) and error(101) < 0.02
+    assert min(error(102, -context.pilots), error(103, -context.pilots), error(104)) > 0.9

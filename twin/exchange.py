@@ -116,6 +116,8 @@ class Plan:
     """The UEs that report their estimator's prediction, and not their measurement; None for all."""
     monitored: Mask | None = None
     """The UEs that are to compare those two, once the predicted slot has come."""
+    labels: Any = None
+    """The scheme among `reports` from which any that `needs_labels` is to learn."""
 
 
 @dataclass

@@ -222,6 +222,19 @@ class FeedbackScheme(PolicyPart):
     def lost(self, occasion: Occasion) -> None:
         """These reports did not arrive. The UEs hear of it a delay after the base station."""
 
+    def needs_labels(self) -> bool:
+        """Whether the plan must also ask for the standard's Type II now and then."""
+        return False
+
+    def observe(self, labels: Sequence[Report]) -> None:
+        """At the base station, if it `needs_labels`: take in those on one slot."""
+
+    def announce(self) -> Any:
+        """At the base station, in each slot: any news for the UEs, such as a model, or None."""
+
+    def hear(self, news: Any) -> None:
+        """At the UEs: take that in, a delay later."""
+
 
 class Belief(StationPart):
     """Turns reports into what the base station believes about the channels."""

@@ -10,7 +10,6 @@ from pydantic import Field, model_validator
 
 from twin import learning
 from twin.arrays import Complex
-from twin.belief.saved import WithSavedModel
 from twin.channel.world import World
 from twin.errors import InputError
 from twin.exchange import Context, Estimate, Fit, Request
@@ -18,8 +17,10 @@ from twin.feedback.standard import Type1
 from twin.learning.frame import Frame
 from twin.learning.lineage import from_facts
 from twin.learning.networks import NETWORKS
+from twin.learning.saved import WithSavedModel
 from twin.learning.store import Saved
 from twin.nr.report import Feedback, Report
+from twin.parts import Belief
 from twin.settings import KeyProblem
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ _REPORTED_SHARE = 0.55  # of a channel's power, that a report's layers catch
 _CVAE_KEYS = {"width", "residual_blocks", "latent", "kl_weight", "anchored"}
 
 
-class Learned(WithSavedModel):
+class Learned(WithSavedModel, Belief):
     """Gives the moments that a model expects of each UE, from its history of reports."""
 
     scheme: ClassVar[str] = "history"
@@ -125,7 +126,7 @@ class Learned(WithSavedModel):
 
     def _built(self, rng: np.random.Generator) -> "Model":
         sizes = learning.Sizes(self._context.all_ues, self._frame.ports, self._frame.size)
-        return learning.fitting.build(NETWORKS.load(self.network), sizes, self._arguments, rng)
+        return learning.fitting.build(NETWORKS.load(self.network), rng, sizes, **self._arguments)
 
     def _saved(self, model: "Model", **facts: Any) -> Saved:
         own = {"network": NETWORKS.name(self.network), "arguments": self._arguments}

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from twin import learning
 from twin.arrays import Index, Real
@@ -15,19 +15,20 @@ from twin.belief.pretrained import Pretrained
 from twin.belief.tracking import Tracking
 from twin.channel.world import World
 from twin.exchange import Context, Estimate, Fit, Job, Request
+from twin.learning.life_cycle import LifeCycle
 from twin.learning.lineage import as_facts, stretch_of
+from twin.learning.retraining import Retraining
 from twin.nr.report import Feedback, Report
-from twin.settings import KeyProblem
 
 if TYPE_CHECKING:
     from twin.learning.examples import Pairs
     from twin.learning.history import History
     from twin.learning.model import Model
 
-_MOST_PASSES = 20
+_MOST_PASSES, _DRIFT_NATS, _HEAD_START_NATS = 20, 3.0, 0.5
 
 
-class Retrained(Learned):
+class Retrained(Retraining, Learned):
     """A model trained during the run, on the fine reports. Until one has proved better than the
     tracked covariance, and whenever it is found worse, the tracked covariance serves."""
 
@@ -37,28 +38,6 @@ class Retrained(Learned):
     """Adam's greatest rate."""
     least_steps: int = Field(40, ge=0, le=10**6)
     """A job on few labels makes more passes, up to 20, so as to take about this many steps."""
-    buffer_labels: int = Field(300, ge=2, le=1_000_000)
-    """The newest labels that are kept, for each UE."""
-    least_labels: int = Field(16, ge=2)
-    """No job starts with fewer, for each UE of one cell."""
-    validation_labels: int = Field(200, ge=2, le=1_000_000)
-    """The later labels on which a new model is tried, and over which the serving one is watched."""
-    retrain_slots: int = Field(500, ge=1)
-    """Slots between jobs."""
-    retrain_on_drift: bool = True
-    """Also start a job, on the newest labels alone, when the serving model's loss jumps."""
-    compute_gflops: float = Field(5, ge=1e-6, le=1e9)
-    """The speed at which a cell trains, which gives a job its duration."""
-    training_slots: int | None = Field(None, ge=0, le=10**15)
-    """A fixed duration, in place of that."""
-    warm_start: bool = True
-    """Start a job from the last one's weights, and not from those that the run began with."""
-
-    @model_validator(mode="after")
-    def _check_labels(self) -> Self:
-        if self.least_labels > self.buffer_labels:
-            raise KeyProblem("buffer_labels", f"is less than least_labels ({self.least_labels})")
-        return self
 
     def needs(self) -> set[str]:
         return set() if self.model_path else {"type2"}
@@ -71,30 +50,24 @@ class Retrained(Learned):
     def start(self, context: Context) -> None:
         super().start(context)
         self._tracker = Tracking(calibration=0).started(context)
-        ues = context.all_ues / context.cells
-        rules = learning.Rules(
-            round(self.buffer_labels * ues * context.pooled_cells),
-            round(self.least_labels * ues),
-            self.validation_labels,
-            self.retrain_slots,
-            self.retrain_on_drift,
-            self.warm_start,
-            self._duration_slots,
-        )
-        life = learning.LifeCycle(self._model, self._is_trained, rules, self._train, context.note)
+        rules, judge = self.rules(context, _DRIFT_NATS, _HEAD_START_NATS), learning.fitting.judged
+        life = LifeCycle(self._model, self._is_trained, rules, self._train, judge, context.note)
         self._life = context.pool.setdefault("life", life)
         self._trains = self._life is life
         self._awaiting: dict[int, tuple[Index, History, Real, Estimate]] = {}
 
     def release(self, ue: int) -> Any:
-        return self._tracker.release(ue), self._life.own_part(int(self._context.numbers[ue]))
+        model, number = self._life.model or self._life.first, int(self._context.numbers[ue])
+        return self._tracker.release(ue), learning.fitting.own_part(model, number)
 
     def admit(self, ue: int, learned: Any) -> None:
         super().admit(ue, learned)
-        tracked, own_part = learned or (None, None)
+        (tracked, own_part), number = learned or (None, None), int(self._context.numbers[ue])
         self._tracker.admit(ue, tracked)
         if own_part is None or self._context.pooled_cells == 1:  # or the shared model has it
-            self._life.set_own_part(int(self._context.numbers[ue]), own_part)
+            own_part = own_part or learning.fitting.own_part(self._life.first, number)
+            for model in self._life.trained_in_the_run():
+                learning.fitting.set_own_part(model, number, own_part)
 
     def observe(self, reports: Sequence[Report]) -> None:
         for report in filter(self._is_fine, reports):
@@ -141,18 +114,12 @@ class Retrained(Learned):
 
     def _train(self, start: "Model", examples: "Pairs", slot: int) -> tuple["Model", Fit, float]:
         recipe, rng = self._job_recipe(), self._context.streams("training", slot)
-        least = self.least_steps * recipe["batch"] // len(examples.labels)
+        least = self.least_steps * recipe["batch"] // len(examples)
         recipe["epochs"] = max(recipe["epochs"], min(least, _MOST_PASSES))
         model, fit = learning.fitting.train(
             start, examples.history, examples.labels, **recipe, rng=rng
         )
         return model, fit, learning.fitting.work_flops(model, fit.steps * recipe["batch"])
-
-    def _duration_slots(self, flops: float) -> int:
-        if self.training_slots is not None:
-            return self.training_slots
-        gflops = self.compute_gflops * self._context.pooled_cells
-        return int(np.ceil(flops / (1e9 * gflops * self._context.slot_s)))
 
     def save(self, path: Path, origin: dict[str, Any]) -> None:
         if self._life.model is not None and self._trains:

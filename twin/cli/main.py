@@ -354,6 +354,22 @@ def estimation(
     print(text)
 
 
+@reproduce.command()
+def csi(
+    out: Results = None,
+    quick: Quick = False,
+    jobs: Jobs = None,
+    device: Device = "cpu",
+    overwrite: Overwrite = False,
+) -> None:
+    """3GPP TR 38.843: learned compression and prediction of CSI."""
+    from twin.reproduce import commands
+
+    with showing_progress():
+        text = commands.csi(out, quick, jobs, device, overwrite)
+    print(text)
+
+
 @app.command()
 def schema(
     markdown: Annotated[bool, Option("--markdown", help="As the reference page instead.")] = False,

@@ -69,7 +69,8 @@ class Predictor(Estimator):
         self._repeat = np.tile(np.eye(inputs, outputs, dtype=np.complex64), len(self._steps))
         self._filter: Complex = np.tile(self._repeat, (ues, 1, 1))
         self._taper, self._blend = self._tapers(), self._blending(bands)
-        self._filled, self._found = 0, list[Complex]()
+        self._filled, self._found, self._in_a_gap = 0, list[Complex](), False
+        self._predictions: deque[Complex] = deque(maxlen=max(first, 1))
 
     def _tapers(self) -> Complex:
         """Correlations over longer lags rest on paths that have since changed."""
@@ -92,6 +93,12 @@ class Predictor(Estimator):
             .astype(np.float32)
         )
 
+    def flops(self) -> float:
+        """For one UE and period of the pilots: filtering, statistics, and its share of a fit."""
+        (_, rows, inputs), outputs = self._recent.shape, self._filter.shape[2]
+        fit = inputs**2 * (inputs / 3 + outputs)
+        return 8 * (rows * inputs * (inputs + 2 * outputs) + fit / self._refit_after)
+
     def admit(self, ue: int, learned: None) -> None:
         self._products[ue], self._filter[ue] = 0, self._repeat
         for rows in self._recent, *self._earlier, *self._examples:
@@ -104,9 +111,21 @@ class Predictor(Estimator):
         return self._found[1:]
 
     def estimate(self, measurement: Measurement) -> Complex:
-        received, (ues, bands) = measurement.received, measurement.received.shape[:2]
-        if not same_pilots(measurement.pilots, self._pilots):
+        """A single occasion on other pilots is a gap, which its own prediction fills."""
+        if same_pilots(measurement.pilots, self._pilots):
+            self._in_a_gap = False
+        elif self._in_a_gap or not self._found:
             self._pilots, self._filled = measurement.pilots, 0
+        else:
+            self._in_a_gap = True
+            self._predict(self._predictions[0], measurement.present)
+            self._found = []
+            return measurement.received
+        self._predict(measurement.received, measurement.present)
+        return self._found[0] if self._found else measurement.received
+
+    def _predict(self, received: Complex, present: Mask) -> None:
+        ues, bands = received.shape[:2]
         halves = received.reshape(ues, bands, -1, self._size).swapaxes(1, 2)
         windows = (
             halves if self._width == 1 else sliding_window_view(halves, self._width, axis=2).mT
@@ -119,16 +138,16 @@ class Predictor(Estimator):
             outcomes = [self._earlier[step][..., : newest.shape[2]] for step in self._steps]
             self._examples.append(np.concatenate([self._earlier[0], *outcomes], axis=2))
             if len(self._examples) == self._refit_after:
-                self._refit(measurement.present)
+                self._refit(present)
         if self._filled < self._order:
             self._found = []
-            return received
+            return
         predicted = np.split(self._recent @ self._filter, len(self._steps), axis=2)
         by_band = (
             self._blend @ each.reshape(*halves.shape[:2], -1, self._size) for each in predicted
         )
         self._found = [each.swapaxes(1, 2).reshape(received.shape) for each in by_band]
-        return self._found[0]
+        self._predictions.append(self._found[0])
 
     def _refit(self, present: Mask) -> None:
         ues, inputs = slice(None) if present.all() else present, len(self._repeat)

@@ -4,9 +4,9 @@ from .examples import Pairs as Pairs
 from .examples import at_reported_level as at_reported_level
 from .examples import reported as reported
 from .history import Histories as Histories
-from .life_cycle import LifeCycle as LifeCycle
-from .life_cycle import Rules as Rules
 from .model import Sizes as Sizes
+from .models.autoencoder import Autoencoder as Autoencoder
+from .models.autoencoder import Precoders as Precoders
 from .models.paper.architecture import Architecture as Architecture
 from .models.paper.architecture import Examples as Examples
 from .models.paper.architecture import Recipe as Recipe

@@ -1,6 +1,5 @@
 """Gathering examples: from a simulator's true channels, and from the fine reports of a run."""
 
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
@@ -29,6 +28,9 @@ class Pairs:
 
     history: History
     labels: Labels
+
+    def __len__(self) -> int:
+        return len(self.labels)
 
     @classmethod
     def joined(cls, parts: Sequence["Pairs"]) -> "Pairs":
@@ -78,27 +80,6 @@ def at_reported_level(examples: Pairs) -> Pairs:
     factor = level_change(power(labels.on_ports).sum(axis=1), level).astype(np.float32) ** -0.5
     values, on_ports = labels.values * factor[:, None], labels.on_ports * factor[:, None]
     return Pairs(history, replace(labels, values=values, on_ports=on_ports))
-
-
-class Buffer:
-    """The newest examples, up to a number."""
-
-    def __init__(self, most: int) -> None:
-        self._most, self._parts = most, deque[Pairs]()
-        self.count = 0
-
-    def add(self, examples: Pairs) -> None:
-        self._parts.append(examples)
-        self.count += len(examples.labels)
-        self.keep(self._most)
-
-    def keep(self, count: int) -> None:
-        """Drop the oldest reports until at most this many examples, or one report's, are left."""
-        while self.count > count and len(self._parts) > 1:
-            self.count -= len(self._parts.popleft().labels)
-
-    def examples(self) -> Pairs:
-        return Pairs.joined(self._parts)
 
 
 class Collector(Belief):

@@ -1,4 +1,4 @@
-"""Building, training and running any `twin.Model`."""
+"""Building and training any network, and running and scoring any `twin.Model`."""
 
 import copy
 from collections.abc import Iterator
@@ -11,14 +11,16 @@ import torch
 from twin.arrays import Complex, Real
 from twin.errors import PartError
 from twin.exchange import Fit
+from twin.learning.examples import Pairs
 from twin.learning.history import Batch, History, Labels
-from twin.learning.model import Model, Sizes, gaussian_loss
+from twin.learning.model import Model, gaussian_loss
 from twin.learning.optimiser import Adam, one_thread
 from twin.learning.store import Weights
 from twin.progress import progress
 
 _MOST_GRADIENT = 10.0
 B = TypeVar("B", bound=Batch)
+M = TypeVar("M", bound=torch.nn.Module)
 
 
 @contextmanager
@@ -33,18 +35,16 @@ def _tensors(batch: B, device: str = "cpu") -> B:
     return tensors if device == "cpu" else tensors.map(lambda values: values.to(device))
 
 
-def build(
-    cls: type[Model], sizes: Sizes, arguments: dict[str, Any], rng: np.random.Generator
-) -> Model:
+def build(cls: type[M], rng: np.random.Generator, /, *sizes: Any, **arguments: Any) -> M:
     with _seeded(rng):
-        return cls(sizes, **arguments).eval()
+        return cls(*sizes, **arguments).eval()
 
 
-def weights_of(model: Model) -> Weights:
+def weights_of(model: torch.nn.Module) -> Weights:
     return {name: values.contiguous().numpy() for name, values in model.state_dict().items()}
 
 
-def load(model: Model, weights: Weights) -> Model:
+def load(model: M, weights: Weights) -> M:
     """Put weights into a new model. Of one with a row for each UE, the rows that both have."""
     state = model.state_dict()
     if state.keys() != weights.keys():
@@ -67,31 +67,30 @@ def set_own_part(model: Model, ue: int, part: list[torch.Tensor]) -> None:
 
 
 def train(
-    start: Model,
-    history: History,
-    labels: Labels,
-    *,
+    start: M,
+    *examples: Batch,
     epochs: int,
     batch: int,
     learning_rate: float,
     device: str,
     rng: np.random.Generator,
     label: str | None = None,
-) -> tuple[Model, Fit]:
-    """A trained copy of a model. Adam's rate warms up, and then falls to zero along a cosine."""
-    model = copy.deepcopy(start).to(device).train()
+) -> tuple[M, Fit]:
+    """A copy of a model, trained on its `loss(*examples)`.
+
+    Adam's rate warms up, and then falls to zero along a cosine.
+    """
+    model: Any = copy.deepcopy(start).to(device).train()
+    count = len(examples[0])
     parameters: list[torch.Tensor] = [each for each in model.parameters() if each.requires_grad]
-    optimiser, per_epoch = Adam(parameters), -(-len(labels) // batch)
+    optimiser, per_epoch = Adam(parameters), -(-count // batch)
     steps, losses = range(epochs * per_epoch), np.zeros(epochs)
     with _seeded(rng):
         for step in progress(steps, label) if label else steps:
             epoch, place = divmod(step, per_epoch)
             if place == 0:
-                order = np.resize(rng.permutation(len(labels)), (per_epoch, batch))
-            rows = order[place]
-            loss = model.loss(
-                _tensors(history[rows], device), _tensors(labels[rows], device)
-            ).mean()
+                order = np.resize(rng.permutation(count), (per_epoch, batch))
+            loss = model.loss(*(_tensors(each[order[place]], device) for each in examples)).mean()
             losses[epoch] += loss.item() / per_epoch
             if not np.isfinite(losses[epoch]):
                 break
@@ -102,7 +101,7 @@ def train(
             optimiser.step(gradients, learning_rate * min(20 * done, np.cos(np.pi / 2 * done) ** 2))
     sound = all(each.isfinite().all() for each in parameters)
     kl = getattr(model, "last_kl", None)
-    fit = Fit(None, len(labels), len(steps), losses.tolist(), kl=kl, diverged=not sound)
+    fit = Fit(None, count, len(steps), losses.tolist(), kl=kl, diverged=not sound)
     return model.cpu().eval(), fit
 
 
@@ -134,3 +133,18 @@ def scores(covariance: Complex, labels: Labels) -> Real:
     with torch.inference_mode():
         found = gaussian_loss(torch.from_numpy(covariance), _tensors(labels)).numpy()
     return np.nan_to_num(found, nan=1e3, posinf=1e3)
+
+
+def judged(model: Model, examples: Pairs, fallback: Complex | None) -> tuple[Real, Real]:
+    """A model's scores, and those of a fallback's covariances or else its own again.
+
+    The fallback is lent the model's power, so that only its shape is judged.
+    """
+    labels, covariance = examples.labels, covariances(model, examples.history)
+    own = scores(covariance, labels)
+    if fallback is None:
+        return own, own
+    measure = labels.measure[..., : covariance.shape[1]]
+    power = np.vecdot(measure, measure @ covariance).real.sum(axis=1)
+    lent = fallback * (power / np.einsum("eaa->e", fallback).real)[:, None, None]
+    return own, scores(lent.astype(np.complex64), labels.as_measured())

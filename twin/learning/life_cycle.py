@@ -4,26 +4,23 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import median
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from twin.arrays import Complex, Real
+from twin.arrays import Real
 from twin.exchange import Fit, Job
-from twin.learning import fitting
-from twin.learning.examples import Buffer, Pairs
-from twin.learning.model import Model
 
 _SURE = 2.0  # standard errors, to leave a model that serves
-_DRIFT_NATS = 3.0  # the least rise in a label's loss that counts as a change of the world
 _USUAL_WINDOWS = 4
-# Reports are coarse and UEs move on, so a small gain on recent ones is mostly no gain in rate.
-_PRETRAINED_LEAD_NATS = 0.5
+M = TypeVar("M")
+Examples = Any
+"""Anything with a length, and a class method `joined` that makes one of several."""
 
 
 @dataclass(frozen=True)
 class Rules:
-    """The keys of a belief that retrains."""
+    """The keys of a part that retrains."""
 
     buffer_labels: int
     least_labels: int
@@ -33,6 +30,32 @@ class Rules:
     warm_start: bool
     duration_slots: Callable[[float], int]
     """Of a job, from its floating-point operations."""
+    drift_nats: float
+    """The least rise in a label's loss that counts as a change of the world."""
+    head_start_nats: float
+    """Of a pre-trained model. Reports are coarse and UEs move on, so a small gain on recent ones is
+    mostly no gain in rate."""
+
+
+class Buffer:
+    """The newest examples, up to a number."""
+
+    def __init__(self, most: int) -> None:
+        self._most, self._parts = most, deque[Examples]()
+        self.count = 0
+
+    def add(self, examples: Examples) -> None:
+        self._parts.append(examples)
+        self.count += len(examples)
+        self.keep(self._most)
+
+    def keep(self, count: int) -> None:
+        """Drop the oldest reports until at most this many examples, or one report's, are left."""
+        while self.count > count and len(self._parts) > 1:
+            self.count -= len(self._parts.popleft())
+
+    def examples(self) -> Examples:
+        return self._parts[0].joined(self._parts)
 
 
 class Window:
@@ -58,79 +81,63 @@ class Window:
 
 
 @dataclass
-class _Candidate:
-    model: Model
+class _Candidate(Generic[M]):
+    model: M
     version: int
     behind: Window
     """How much worse it scores than what serves, on labels that came after its own."""
 
 
-class LifeCycle:
+class LifeCycle(Generic[M]):
     """`model` is the best so far. It serves unless it has fallen back.
 
-    All are judged by the likelihood of each label as it arrives, before any has trained on it. A
-    model that was trained before the run has a head start, and returns once it is ahead again.
+    All are judged by their loss on each label as it arrives, before any has trained on it. A model
+    that was trained before the run has a head start, and returns once it is ahead again.
+
+    `train` gives a new model with its fit and its operations. `judge` gives a model's losses, and
+    those of the fallback or, without one, its own again.
     """
 
     def __init__(
         self,
-        first: Model,
+        first: M,
         is_trained: bool,
         rules: Rules,
-        train: Callable[[Model, Pairs, int], tuple[Model, Fit, float]],
+        train: Callable[[M, Examples, int], tuple[M, Fit, float]],
+        judge: Callable[[M, Examples, Any], tuple[Real, Real]],
         note: Callable[..., None],
     ) -> None:
-        self._rules, self._train, self._note = rules, train, note
-        self._first = self._newest = first
+        self._rules, self._train, self._judge, self._note = rules, train, judge, note
+        self.first = self._newest = first
         self.model, self.version = (first if is_trained else None), int(is_trained)
         self.fallen_back, self._pretrained = not is_trained, self.model
         self._versions, self._due_slot, self._fresh = self.version, rules.retrain_slots, 0
         self._buffer = Buffer(rules.buffer_labels)
-        self._candidate: _Candidate | None = None
+        self._candidate: _Candidate[M] | None = None
         self._behind_fallback = Window(rules.validation_labels)
         self._behind_pretrained = Window(rules.validation_labels)
         self._losses: deque[float] = deque(maxlen=(_USUAL_WINDOWS + 1) * rules.validation_labels)
 
-    def own_part(self, ue: int) -> Any:
-        """What the serving model has learned of one UE."""
-        return fitting.own_part(self.model or self._first, ue)
+    def trained_in_the_run(self) -> set[M]:
+        """The models that may yet serve or be trained further, but for the first."""
+        return {each for each in (self.model, self._newest) if each is not None} - {self.first}
 
-    def set_own_part(self, ue: int, part: Any) -> None:
-        """Give that to the models trained in this run or, for None, make them forget the UE."""
-        part = fitting.own_part(self._first, ue) if part is None else part
-        for model in {self.model, self._newest} - {self._first}:
-            if model is not None:
-                fitting.set_own_part(model, ue, part)
-
-    def learn(self, examples: Pairs, fallback: Complex) -> None:
-        """Take in new labels, with the covariances that the fallback had for them."""
+    def learn(self, examples: Examples, fallback: Any = None) -> None:
+        """Take in new labels, with what any fallback had expected of them."""
         self._buffer.add(examples)
-        self._fresh += len(examples.labels)
+        self._fresh += len(examples)
         serving = None
         if self.model is not None:
-            own, others = self._scores(self.model, examples, fallback)
+            own, others = self._judge(self.model, examples, fallback)
             if not self.fallen_back:
-                serving = own - _PRETRAINED_LEAD_NATS * (self.model is self._pretrained)
+                serving = own - self._rules.head_start_nats * (self.model is self._pretrained)
             self._watch(own, others)
             if self._pretrained not in (None, self.model):
                 self._watch_lead(own, examples)
         if self._candidate:
-            own, others = self._scores(self._candidate.model, examples, fallback, serving is None)
+            rival = fallback if serving is None else None
+            own, others = self._judge(self._candidate.model, examples, rival)
             self._candidate.behind.add(own - (others if serving is None else serving))
-
-    def _scores(
-        self, model: Model, examples: Pairs, fallback: Complex, both: bool = True
-    ) -> tuple[Real, Real]:
-        """A model's losses and the fallback's, which is lent the model's power so that only its
-        shape is judged."""
-        labels, covariance = examples.labels, fitting.covariances(model, examples.history)
-        own = fitting.scores(covariance, labels)
-        if not both:
-            return own, own
-        measure = labels.measure[..., : covariance.shape[1]]
-        power = np.vecdot(measure, measure @ covariance).real.sum(axis=1)
-        lent = fallback * (power / np.einsum("eaa->e", fallback).real)[:, None, None]
-        return own, fitting.scores(lent.astype(np.complex64), labels.as_measured())
 
     def _watch(self, own: Real, fallback: Real) -> None:
         behind, length = self._behind_fallback, self._rules.validation_labels
@@ -151,15 +158,14 @@ class LifeCycle:
             return
         # Medians, since one UE that turns a corner is no change of the world.
         rise = median(list(self._losses)[-length:]) - median(earlier)
-        if rise > _DRIFT_NATS:
+        if rise > self._rules.drift_nats:
             self._note("drift", model_version=self.version, nats_lost=round(rise, 3))
             self._retrain_on_the_newest()
 
-    def _watch_lead(self, own: Real, examples: Pairs) -> None:
-        assert self._pretrained
+    def _watch_lead(self, own: Real, examples: Examples) -> None:
+        assert self._pretrained is not None
         behind = self._behind_pretrained
-        theirs = fitting.covariances(self._pretrained, examples.history)
-        behind.add(own - fitting.scores(theirs, examples.labels))
+        behind.add(own - self._judge(self._pretrained, examples, None)[0])
         if behind.is_full and behind.mean > 0:
             if not self.fallen_back:
                 self._note("restored", model_version=1, nats_behind=round(behind.mean, 3))
@@ -175,7 +181,7 @@ class LifeCycle:
         if slot < self._due_slot or not self._fresh or self._buffer.count < rules.least_labels:
             return None
         self._due_slot, self._fresh = slot + rules.retrain_slots, 0
-        start = self._newest if rules.warm_start else self._first
+        start = self._newest if rules.warm_start else self.first
         model, fit, flops = self._train(start, self._buffer.examples(), slot)
         fit.version = self._versions = self._versions + 1
         if fit.usable:
@@ -200,7 +206,7 @@ class LifeCycle:
         self._take(self._candidate.model, self._candidate.version)
         self.fallen_back, self._candidate = False, None
 
-    def _take(self, model: Model, version: int) -> None:
+    def _take(self, model: M, version: int) -> None:
         self.model, self.version = model, version
         self._behind_fallback.values.clear()
         self._behind_pretrained.values.clear()

@@ -12,11 +12,13 @@ from twin.channel.world import World
 from twin.errors import InputError
 from twin.exchange import Context, Decision, Plan
 from twin.feedback.monitoring import Fallback
-from twin.feedback.schemes import SCHEMES
 from twin.feedback.standard import Combination, EnhancedType2, Type1, Type2
+from twin.mac.schemes import SCHEMES
 from twin.nr.report import Feedback, Report
 from twin.parts import Belief, Estimator, FeedbackScheme, Planner
 from twin.world.pilots import probes, row_offsets
+
+_LABEL_PERIOD_S = 0.1
 
 
 class WithCodebooks(Planner):
@@ -64,15 +66,13 @@ class WithCodebooks(Planner):
 
     def _planned(self, slot: int, pilots: Complex, reports: list[tuple[Any, Mask]]) -> Plan:
         if not (self._fallback and reports):
-            return Plan(pilots, reports)
-        return Plan(
-            pilots, reports, self._fallback.predicting, self._fallback.due(slot, reports[0][1])
-        )
+            return Plan(pilots, reports, labels=self._labels)
+        monitored = self._fallback.due(slot, reports[0][1])
+        return Plan(pilots, reports, self._fallback.predicting, monitored, self._labels)
 
     def fit(self, world: World) -> None:
-        if self.scheme and (
-            given := self._changed("etype2_", "type2_beams", "type2_psk", "type2_s")
-        ):
+        given = self._changed("etype2_", "type2_beams", "type2_psk", "type2_s")
+        if self.scheme and given and not self._sends_labels():
             raise InputError(f"{given}: has no effect beside scheme; give the scheme its own keys")
         for prefix, scheme in self._standard_schemes().items():
             try:
@@ -81,6 +81,9 @@ class WithCodebooks(Planner):
                 raise InputError(
                     prefix * (not str(error).startswith("kind")) + str(error)
                 ) from None
+
+    def _sends_labels(self) -> bool:
+        return bool(self.scheme and self.scheme.needs_labels())
 
     def _changed(self, *prefixes: str) -> str | None:
         keys = (key for key in self.model_dump(exclude_defaults=True) if key.startswith(prefixes))
@@ -93,7 +96,7 @@ class WithCodebooks(Planner):
         }
         if self.etype2_combination:
             schemes["etype2_"] = EnhancedType2(combination=self.etype2_combination)
-        elif "type2" in self.codebooks() and not self.scheme:
+        elif self._sends_labels() or ("type2" in self.codebooks() and not self.scheme):
             schemes["type2_"] = Type2(
                 beams=self.type2_beams,
                 psk=self.type2_psk,
@@ -107,6 +110,7 @@ class WithCodebooks(Planner):
         period = self.monitor_period_slots
         self._fallback = Fallback(context.ues, period) if period else None
         self._coarse, self._fine = schemes[0], self.scheme or schemes[-1]
+        self._labels = schemes[-1] if self._sends_labels() else None
 
 
 class Periodic(WithCodebooks):
@@ -118,6 +122,9 @@ class Periodic(WithCodebooks):
     """Slots between Type II reports; 0 for none."""
     type2_first_slots: int = Field(0, ge=0)
     """Type II is also sent in each of this many first slots."""
+    label_period_slots: int | None = Field(None, ge=1)
+    """For a `scheme` that learns in the run: slots between the Type II reports that take the place
+    of its own. Left out: 100 ms."""
     probing: bool | None = None
     """Tilt the pilots up for one report in seven, and down for another, to show elevations.
     Left out: only for a belief that learns from that, and UEs that keep no history of pilots."""
@@ -132,6 +139,8 @@ class Periodic(WithCodebooks):
         for key in "type1_period_slots", "type2_period_slots":
             if getattr(self, key) % self.pilot_period_slots:
                 raise InputError(f"{key}: must be a multiple of pilot_period_slots")
+        if self.label_period_slots and not self._sends_labels():
+            raise InputError("label_period_slots: needs a scheme that learns in the run")
 
     def changes_pilots(self) -> bool:
         return bool(self.probing)
@@ -143,6 +152,8 @@ class Periodic(WithCodebooks):
             probes(context.cell) if self.probing and row_offsets(context.cell).any() else (own, own)
         )
         self._in_turn = itertools.cycle([own, own, up, own, own, down, own])
+        self._label_period = self.label_period_slots or round(_LABEL_PERIOD_S / context.slot_s)
+        self._label_due = 0
 
     def codebooks(self) -> set[str]:
         if self._scheme_replaces_type1():
@@ -164,6 +175,9 @@ class Periodic(WithCodebooks):
         ):
             due.append(self._fine)
         pilots = next(self._in_turn) if due else self._pilots
+        if self._labels and slot >= self._label_due and any(each is self._fine for each in due):
+            self._label_due = slot + self._label_period
+            due = [self._labels if each is self._fine else each for each in due]
         return self._planned(slot, pilots, [(scheme, self._everyone) for scheme in due])
 
 

@@ -1,4 +1,4 @@
-"""The two reproductions, from settings to a folder of figures and tables."""
+"""The reproductions, from settings to a folder of figures and tables."""
 
 import shlex
 import shutil
@@ -34,6 +34,7 @@ _FILES = {
         "figure9-simulation-noise.png",
     ],
     "estimation": ["results.csv", "search.csv", "nmse.png"],
+    "csi": ["results.csv", "csi.png"],
 }
 
 
@@ -183,3 +184,26 @@ def estimation(
         partial(estimation_results.present, search, results),
         overwrite,
     )
+
+
+def csi(
+    out: str | Path | None = None,
+    quick: bool = False,
+    jobs: int | None = None,
+    device: str = "cpu",
+    overwrite: bool = False,
+) -> str:
+    """Run the experiments of TR 38.843, and return the tables as Markdown."""
+    from twin.reproduce.csi import channels, compression, prediction, results
+
+    check_device(device)
+    scale = replace(channels.QUICK if quick else channels.Scale(), device=device)
+    studies = [prediction.prediction, compression.generalisation, compression.untrained_schemes]
+    studies += [partial(compression.autoencoder, bits) for bits in scale.sizes]
+    folder = _folder(out, "csi", quick, overwrite)
+    with _parallel(jobs) as parallel:
+        table = pd.DataFrame(
+            row for rows in parallel(lambda run: run(scale), studies) for row in rows
+        )
+    present = partial(results.present, table)
+    return _finish(folder, "csi", ["--quick"] * quick, {"results": table}, present, overwrite)

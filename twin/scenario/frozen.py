@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from twin.belief.saved import PAPER_KINDS
+from twin.belief.paper.kinds import PAPER_KINDS
 from twin.errors import InputError
 from twin.scenario.keys import Key, assign, dotted, is_under, leaves, overlap, parse_key
 from twin.scenario.schema import Scenario

@@ -6,12 +6,13 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, model_validator
 
 from twin.belief.codebook import Codeword, NoisyCodeword
+from twin.belief.elevation import TrackingElevation
 from twin.belief.oracle import Oracle
+from twin.belief.paper.kinds import PAPER_KINDS, paper_kind
 from twin.belief.paper.offline import PaperOffline
 from twin.belief.paper.online import PaperOnline
 from twin.belief.pretrained import Pretrained
 from twin.belief.retrained import Finetuned, Retrained
-from twin.belief.saved import PAPER_KINDS, paper_kind
 from twin.belief.tracking import Tracking
 from twin.choices import OneOf
 from twin.errors import suggest
@@ -63,6 +64,7 @@ PARTS = {
             "paper-offline": PaperOffline,
             "paper-online": PaperOnline,
             "tracking": Tracking,
+            "tracking-elevation": TrackingElevation,
             "oracle": Oracle,
         },
     ),

@@ -43,6 +43,11 @@ PRESETS: dict[str, Parts] = {
     },
     "tracked-type1": {"belief": _TRACKED, "precoder": _ON_MOMENTS},
     "tracked": {"plan": _WITH_TYPE2, "belief": _TRACKED, "precoder": _ON_MOMENTS},
+    "tracked-elevation": {
+        "plan": _WITH_TYPE2,
+        "belief": _TRACKED | {"kind": "tracking-elevation"},
+        "precoder": _ON_MOMENTS,
+    },
     "mixture": {
         "plan": {"kind": "periodic", "probing": False},
         "belief": {"kind": "offline-cvae", "network": "mixture", "learning_rate": 0.02},

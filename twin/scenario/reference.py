@@ -7,7 +7,7 @@ from typing import Any
 from twin.channel.neighbours import Neighbours
 from twin.channel.world import CHANNELS
 from twin.choices import OneOf
-from twin.feedback.schemes import SCHEMES
+from twin.mac.schemes import SCHEMES
 from twin.mac.settings import Link, Traffic
 from twin.nr.report import Feedback
 from twin.scenario.policy import PARTS, Policy

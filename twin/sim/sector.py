@@ -8,8 +8,7 @@ import numpy as np
 import simpy
 
 from twin.exchange import Context
-from twin.feedback.schemes import Schemes
-from twin.parts import PolicyPart
+from twin.parts import FeedbackScheme, PolicyPart
 from twin.phy.modes import eigenmodes
 from twin.scenario.policy import CellPolicy
 from twin.scenario.schema import Scenario
@@ -20,6 +19,7 @@ from twin.sim.delay_line import DelayLine
 from twin.sim.downlink import Downlink
 from twin.sim.parts import rows_of_a_ue
 from twin.sim.queues import Queues
+from twin.sim.schemes import Schemes
 from twin.sim.station import BaseStation
 from twin.sim.terminals import Terminals
 from twin.sim.training import retrain
@@ -45,8 +45,10 @@ class Sector:
         self.policy, self.context, self.air = policy, context, air
         self._clock, self.console = clock, (console := Console(clock))
         schemes, own = Schemes(context), policy.schemes()
-        self.parts = policy.parts() | {key: schemes.decoder(own[key]).own for key in own}
+        at_station = {key: schemes.decoder(own[key]).own for key in own}
         self._at_ues = {f"{key} at the UEs": schemes.encoder(own[key]).own for key in own}
+        self.parts = policy.parts() | at_station
+        self._ends = list(zip(at_station.values(), self._at_ues.values(), strict=True))
         self.terminals = Terminals(clock, context, air, policy.estimator, schemes.encoder, console)
         self.station = BaseStation(
             clock, context, policy, schemes.decoder, self.terminals.hear_of_loss, console
@@ -63,6 +65,9 @@ class Sector:
         uplink = DelayLine(clock, context.feedback.delay_slots, station.receive)
         clock.process(self.terminals.report(station.plan_for, uplink))
         self._start_training(log_job)
+        for at_station, at_ues in self._ends:
+            if type(at_station).announce is not FeedbackScheme.announce:
+                clock.process(self._announce(at_station, at_ues))
         waiting = self._transport.waiting if self._transport else context.listening.copy
         clock.process(station.serve(waiting))
 
@@ -105,6 +110,15 @@ class Sector:
             scale = np.sqrt(np.fmax(air.rise, 1), dtype=np.float32)[:, None, None, None]
             modes = eigenmodes(air.channel / scale)
             oracle.reveal(modes if oracle.handles_layers else modes[:, :, 0])
+
+    def _announce(self, at_station: FeedbackScheme, at_ues: FeedbackScheme) -> Process:
+        downlink = DelayLine[Any](
+            self._clock, self.station.lead_slots, lambda _, news: at_ues.hear(news), Phase.WORLD
+        )
+        for slot in range(self.context.slots):
+            yield self._clock.at(slot, Phase.TRANSMIT)
+            if (news := at_station.announce()) is not None:
+                downlink.send(slot, news)
 
     def _start_training(self, log_job: Callable[..., None]) -> None:
         """The base station's parts share one processor, and the UEs' parts another."""

@@ -40,6 +40,7 @@ class BaseStation:
     ) -> None:
         self._clock, self._context, self._policy, self._console = clock, context, policy, console
         self._decoder_of = decoder_of
+        self._learning_schemes = [each for each in policy.schemes().values() if each.needs_labels()]
         self._leakage = LeakageLoop(context.ues, context.cell.ports)
         self._missed = np.zeros(context.ues, int)
         self._newest_slot, self._later = (
@@ -97,6 +98,9 @@ class BaseStation:
             self._note_losses(slot, plan)
         if reports:
             self._policy.plan.observe(reports)
+            for scheme in self._learning_schemes:
+                if labels := [report for report in reports if report.scheme is plan.labels]:
+                    self._decoder_of(scheme).own.observe(labels)
         if reports := [*self._intervals_that_begin(slot), *reports]:
             self._policy.belief.observe(reports)
 
@@ -192,9 +196,7 @@ class BaseStation:
         return self._policy.plan.plan(slot, latest) if slot < self._context.slots else None
 
     def _adopt(self, slot: int, plan: Plan) -> None:
-        self._plans[slot] = Plan(
-            self._frozen(plan.pilots, slot), plan.reports, plan.predicting, plan.monitored
-        )
+        self._plans[slot] = replace(plan, pilots=self._frozen(plan.pilots, slot))
 
     def _frozen(self, pilots: Complex, slot: int) -> Complex:
         """A checked copy that nobody can change, and the same one for the same values."""

@@ -9,12 +9,12 @@ from pydantic import Field
 
 from twin.arrays import Complex, Index
 from twin.belief.codebook import Sampling
-from twin.belief.saved import WithSavedModel
 from twin.channel.world import World
 from twin.errors import PartError
 from twin.exchange import Context
 from twin.feedback.standard import Type1
 from twin.learning.models.paper.architecture import Architecture, Recipe
+from twin.learning.saved import WithSavedModel
 from twin.nr.report import Feedback, Report
 from twin.world.pilots import same_pilots
 

@@ -1,4 +1,4 @@
-"""What the beliefs that can save and load a model share."""
+"""What the parts that can save and load a model share."""
 
 from pathlib import Path
 from typing import Any, ClassVar
@@ -12,10 +12,8 @@ from twin.exchange import Context
 from twin.learning.devices import Device, check_device
 from twin.learning.lineage import Stretch, from_facts
 from twin.learning.store import Saved
-from twin.parts import Belief
+from twin.parts import PolicyPart
 
-PAPER_KINDS = {"offline-cvae": "paper-offline", "online-cvae": "paper-online"}
-"""Each CVAE's counterpart in the paper."""
 _KINDS = {
     "offline": "paper-offline",
     "online": "paper-online",
@@ -23,8 +21,8 @@ _KINDS = {
 }
 
 
-class WithSavedModel(Belief):
-    """A belief that may start from a model that an earlier run saved."""
+class WithSavedModel(PolicyPart):
+    """A part that may start from a model that an earlier run saved."""
 
     scheme: ClassVar[str]
     """What its files are marked with."""
@@ -73,14 +71,3 @@ class WithSavedModel(Belief):
             "cell": context.cell.model_dump(include=keys),
             "pilots": np.ascontiguousarray(context.pilots).view(np.float32).tolist(),
         }
-
-
-def paper_kind(belief: dict[str, Any]) -> str | None:
-    """The kind of a CVAE's table that has the file or the key of one of the paper's networks."""
-    if "spread" in belief and belief["kind"] == "online-cvae":
-        return "paper-online"
-    try:
-        scheme = Saved.load(Path(belief["model_path"])).facts.get("scheme")
-    except (InputError, KeyError, TypeError):
-        return None  # the belief that was named will say what is wrong
-    return _KINDS[scheme] if scheme in ("offline", "online") else None

@@ -1,23 +1,10 @@
-"""The built-in schemes by name, and the ends of all those that a plan asks for."""
+"""The two ends of each feedback scheme that a cell's plan asks for."""
 
-from twin.choices import OneOf
 from twin.exchange import Context
 from twin.feedback.ends import Decoder, Encoder
-from twin.feedback.memory import WithMemory
-from twin.feedback.standard import Doppler, EnhancedType2, Type1, Type2, of_codebook
+from twin.feedback.standard import of_codebook
 from twin.nr.codebook import Codebook
 from twin.parts import FeedbackScheme
-
-SCHEMES = OneOf(
-    FeedbackScheme,
-    {
-        "type1": Type1,
-        "type2": Type2,
-        "etype2": EnhancedType2,
-        "doppler": Doppler,
-        "memory": WithMemory,
-    },
-)
 
 
 class Schemes:
