@@ -17,6 +17,8 @@ from twin.settings import merged
 OUT = Path("results/contest")
 TUNED = Document.read("challenge").tables["policies"]
 RIVAL, PAPERS_BEST = "tracked", "paper-offline"
+TRACKER = {"kind": "tracking-elevation"}
+OURS = "adaptive", "adaptive-learned"
 SHORT = {"slots": 2000, "seeds": 5}
 
 
@@ -43,14 +45,17 @@ def on_both_channels(name, policies, metric, decimals):
 
 def contest():
     table, uma, trace = on_both_channels("contest", TUNED, "sum_rate", 2)
-    shown = ["type1-wmmse", PAPERS_BEST, RIVAL, "finetuned-cvae", "adaptive"]
+    shown = ["type1-wmmse", PAPERS_BEST, RIVAL, "finetuned-cvae", *OURS]
     figures.save(figures.paired_gain(uma, policies=shown), OUT / "contest.png")
-    ratios = [ratio(c.groups[0], "adaptive", PAPERS_BEST, "sum_rate") for c in (uma, trace)]
-    return f"{table}\n\nadaptive over {PAPERS_BEST}: {ratios}"
+    ratios = {
+        name: [ratio(c.groups[0], name, PAPERS_BEST, "sum_rate") for c in (uma, trace)]
+        for name in OURS
+    }
+    return f"{table}\n\nover {PAPERS_BEST}: {ratios}"
 
 
 def fairness():
-    names = "type1-wmmse", RIVAL, "adaptive"
+    names = RIVAL, *OURS
     policies = {name: tuned(name) | {"scheduler": "proportional-fair"} for name in names}
     return on_both_channels("fair", policies, "geomean_ue_rate", 3)[0]
 
@@ -58,16 +63,19 @@ def fairness():
 def ablation():
     changes = {
         "no predictor": {"estimator": "ls"},
-        "a predictor that sees 2 slots, not 9": {"estimator": {"taps": 8}},
-        "the latest codeword as the belief": {"belief": "codeword", "precoder": "wmmse"},
-        "WMMSE on the belief's principal component": {"precoder": "wmmse"},
+        "no elevations": {"belief": "tracking", "plan": {"probe_period_slots": 0}},
+        "the latest codeword as the belief": {
+            "belief": "codeword",
+            "precoder": "wmmse",
+            "plan": {"probe_period_slots": 0},
+        },
         "Type II from the UEs in turn": {"plan": {"patience_slots": 0}},
-        "Type II with 2 beams, from more UEs": {"plan": {"type2_beams": 2}},
+        "the autoencoder in the place of Type II": {"plan": {"scheme": "autoencoder"}},
+        "the scheme with memory in its place": {"plan": {"scheme": "memory"}},
         "triggers not charged": {"plan": {"trigger_bits": 0}},
         "pilots at ±45°": {"plan": {"turn_polarisation": False}},
-        "no aiming": {"plan": {"aim_period_slots": 0}},
-        "trust not learned": {"belief": {"calibration": 0}},
-        "ageing not learned": {"belief": {"persistence": 0.4}},
+        "trust not learned": {"belief": TRACKER | {"calibration": 0}},
+        "ageing not learned": {"belief": TRACKER | {"persistence": 0.4}},
     }
     policies = {"adaptive": tuned("adaptive")}
     policies |= {name: tuned("adaptive", **change) for name, change in changes.items()}

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 import twin
-from benchmarks.studies import main
+from benchmarks.studies import cells, main, ratio, run
 from twin.analysis.intervals import over_seeds
 from twin.analysis.tables import number
 from twin.arrays import power
@@ -96,5 +96,35 @@ def bits():
     )
 
 
+def network():
+    """Of eType II's combinations and two precoders, this one was best on seed 101."""
+    standard = {"preset": "type2-wmmse", "scheduler": "proportional-fair"}
+    etype2 = standard | {"plan": {"etype2_combination": 6}}
+    memory = standard | {"plan": {"scheme": {"kind": "memory", "bits": 160}}}
+    predictor = {"kind": "predictor", "subbands": 1, "taps": 36}
+    both = {"estimator": predictor, "belief": "tracking", "precoder": "moment-wmmse"}
+    policies = {
+        "eType II": etype2,
+        "`memory` alone": memory,
+        "`autoencoder` alone": standard
+        | {"plan": {"scheme": {"kind": "autoencoder", "bits": 135}}},
+        "eType II, predicted and tracked": etype2 | both,
+        "`memory`, predicted and tracked": memory | both,
+    }
+    world = {"seeds": 3, "sweep": None, "traffic.packets_per_s": 0.6, "policies": policies}
+    comparison = twin.compare(run("feedback-network", world, "network"), baseline="eType II")
+    rows = [
+        [
+            row["policy"],
+            f"{100 * row['resource_use']:.0f}%",
+            *own,
+            ratio(comparison.groups[0], row["policy"], "eType II", "p5_user_throughput_mbps"),
+        ]
+        for row, own in cells(comparison, "user_throughput_mbps", 1)
+    ]
+    headings = ["policy", "busy", "Mbit/s", "over eType II", "bits", "5th percentile over it"]
+    return markdown.table("21 cells", headings, rows)
+
+
 if __name__ == "__main__":
-    main(prediction, bits)
+    main(prediction, bits, network)

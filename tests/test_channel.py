@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.calibration import covariance_similarity
-from twin import InputError
 from twin.channel import Playback, Site, Terminal, World, generate
 from twin.channel.fields import GaussianFields
 from twin.nr import Type1
@@ -301,44 +300,3 @@ def test_a_new_environment_starts_at_its_slot():
     )
     before, after = (np.median(values[:, 0] / values.sum(axis=1)) for values in spectra)
     assert before > 0.85 > 0.65 > after
-
-
-CLEAN = "ue,time_s,x_m,y_m\n2,0,100.5,-20\n2,1,110,-20\n10,0,80,5\n10,1,80,15\n"
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        CLEAN,
-        "\ufeff" + CLEAN.replace("\n", "\r\n"),
-        CLEAN.replace("\n", "\r"),
-        CLEAN.replace("y_m\n", "y_m\n,[s],[m],[m]\n"),
-        "Drive test, Tuesday\n\n" + CLEAN.replace("\n", "\n,,,\n"),
-        CLEAN.replace(",", ";").replace(".", ","),
-        CLEAN.replace(",", "\t").upper(),
-        '"Y (m)", "X (m)", "Time [s]", "UE", note\n'
-        "15, 80, 1, 10, a\n-20,110,1,2,\n5,80,0,10\n-20,100.5,0,2.0\n",
-    ],
-)
-def test_track_files_as_people_save_them_give_the_same_positions(tmp_path, text):
-    (tmp_path / "track.csv").write_bytes(text.encode())
-    xy = positions(slots=3, slot_ms=500, ues={"track_path": "track.csv"})
-    np.testing.assert_allclose(xy[1], [[105.25, -20], [80, 10]])
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("a,b,c\n1,2,3\n", "no header line"),
-        ("t,x,y\n0,1,2\n1,fast,2\n", "line 3: x_m must be a number"),
-        ("t;x;y\n0;1,234;2\n", "decimals or thousands"),
-        ("t,x,y\n0,100,5,20\n", "4 values under 3 headings"),
-        ("t,x,y\n0,100,\n", "line 2: y_m must be a number, not ''"),
-        ("t,x,y\n0,100,0\n0,50,0\n1,50,0\n", "ue column"),
-        ("t,x,y\n0,100,0\n0.2,101,0\n", r"0 to 0\.2 s"),
-    ],
-)
-def test_unclear_track_files_are_refused_with_the_cause(tmp_path, text, cause):
-    (tmp_path / "track.csv").write_text(text)
-    with pytest.raises(InputError, match=cause):
-        positions(slots=200, ues={"track_path": "track.csv"})

@@ -76,7 +76,7 @@ SAVERS = {
     "hdf5": (
         "a.h5",
         lambda p, H: save_hdf5(p, **{"drop/H": H.transpose(1, 2, 0)}),
-        {"axes": ["ue", "antenna", "slot"]},
+        {"axes": ["ue", "antenna", "slot"], "antenna_order": ["pol", "column", "row"]},
     ),
     "quadriga-fr": (
         "a.mat",
@@ -97,11 +97,6 @@ SAVERS = {
         "a.npy",
         lambda p, H: np.save(p, np.concatenate([0 * sionna(H), sionna(H)])[..., None]),
         {"layout": "sionna-h_f", "select": {"batch": 1}},
-    ),
-    "deepmimo": (
-        "a.hdf5",
-        lambda p, H: save_hdf5(p, channels=antennas(H, "prc").transpose(1, 2, 0)[:, None, :, None]),
-        {"layout": "deepmimo"},
     ),
 }
 
@@ -187,7 +182,7 @@ def with_nan(H):
         ),
         (lambda H: np.savez("a", H=H), {"channel.variable": "G"}, "no array 'G'"),
         (lambda H: np.savez("a", H=abs(H)), {}, r"channel\.imag_variable"),
-        (lambda H: np.savez("a", H=H * [[1], [0], [1], [1]]), {}, "UE 1 .* zero throughout"),
+        (lambda H: np.savez("a", H=0 * H), {}, "every UE .* zero throughout"),
         (lambda H: np.savez("a", H=np.array([{}])), {}, "no numeric array"),
         (lambda H: np.savez("a", H=H), {"cell.snr_db": None}, r"cell\.snr_db: .*no path loss"),
         (

@@ -97,9 +97,18 @@ def _file_hash(path: Path, _stamp: tuple[int, ...]) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def is_path_key(key: str) -> bool:
-    """Settings that name an input file are called `path` or end in `_path`."""
-    return key.rpartition(".")[2].rpartition("_")[2] == "path"
+def cache_folder(kind: str = "models") -> Path:
+    """Where trained models, or other things that take long, are kept between runs."""
+    from platformdirs import user_cache_path
+
+    return Path(os.environ.get("TWIN_CACHE_DIR") or user_cache_path("twin")).absolute() / kind
+
+
+def is_path_key(key: str, value: Any) -> bool:
+    """Settings that name an input file are called `path` or end in `_path`, or are a `scene`."""
+    last = key.rpartition(".")[2]
+    is_scene = last == "scene" and str(value).lower().endswith(".xml")
+    return is_scene or last.rpartition("_")[2] == "path"
 
 
 def by_content(document: Any) -> Any:
@@ -110,7 +119,7 @@ def by_content(document: Any) -> Any:
         return document
     return {
         key: file_hash(Path(value))
-        if is_path_key(key) and isinstance(value, str) and Path(value).is_file()
+        if is_path_key(key, value) and isinstance(value, str) and Path(value).is_file()
         else by_content(value)
         for key, value in document.items()
     }

@@ -17,7 +17,7 @@ from twin.errors import PartError
 from twin.execution.runner import execute
 from twin.feedback.dataset import joined, reported_channels
 from twin.feedback.ends import Decoder, Encoder
-from twin.learning.store import cache_folder
+from twin.files import cache_folder
 from twin.logs.folder import RunFolder
 from twin.nr.report import Message, Occasion
 from twin.parts import FeedbackScheme

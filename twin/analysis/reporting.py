@@ -134,6 +134,7 @@ def _replay(comparison: Comparison, group: Group) -> dict[str, Any] | None:
         "ues": drawn,
         "cells": network and network.cells,
         "servedBy": network and [row["cell"] for row in rows],
+        "map": group.point.map and group.point.map.model_dump(),
         "allUes": ues,
         "mapped": mapped,
         "times": [row["time_s"] for row in rows if row["ue"] == 0],

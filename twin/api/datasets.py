@@ -18,8 +18,7 @@ from twin.api.exporting import new_file, write_header
 from twin.arrays import Index
 from twin.errors import InputError
 from twin.feedback.dataset import Table, joined, reported_channels
-from twin.files import replacing
-from twin.learning.store import cache_folder
+from twin.files import cache_folder, replacing
 from twin.progress import progress_by
 from twin.scenario.loading import Document, Source
 from twin.scenario.study import Study

@@ -12,7 +12,7 @@ from threadpoolctl import ThreadpoolController
 from twin.arrays import Mask
 from twin.errors import InputError, PartError, suggest
 from twin.exchange import Context, Request
-from twin.learning.store import cache_folder
+from twin.files import cache_folder
 from twin.scenario.loading import Document, Source
 from twin.scenario.policy import PARTS, CellPolicy
 from twin.scenario.presets import PRESETS

@@ -43,7 +43,7 @@ class TrackingElevation(Tracking):
         self._products = np.tensordot(self._blur, seen[:, :, None] * seen[:, None], 1)
         """(elevation, 2, 2): the mean products of a UE's amplitudes on the frame's two halves."""
         self._known_pilots: dict[int, tuple[Complex, Real, Complex | None]] = {}
-        self._evidence = np.zeros((context.ues, len(_ELEVATIONS)))
+        self._evidence: Real = np.zeros((context.ues, len(_ELEVATIONS)))
         self._levels: dict[int, tuple[Real, Real, Real]] = {}
         """By scheme: a fading sum of each UE's log SNRs, their number, and the newest's slot."""
 
@@ -96,8 +96,8 @@ class TrackingElevation(Tracking):
     def _learn_elevation(self, report: Report, gains: Real) -> None:
         """At the right elevation, the SNR over the pilots' gain stays near its recent mean."""
         if id(report.scheme) not in self._levels:
-            counts, slots = np.zeros((2, len(self._evidence), 1))
-            self._levels[id(report.scheme)] = np.zeros_like(self._evidence), counts, slots
+            column = np.zeros((len(self._evidence), 1))
+            self._levels[id(report.scheme)] = np.zeros_like(self._evidence), column, column.copy()
         sums, counts, slots = self._levels[id(report.scheme)]
         ues, level = report.ues, np.log((report.total_snr[:, None] + 1e-9) / gains)
         exact, gap_s = ~report.saturated[:, None], (report.slot - slots[ues]) * self._slot_s

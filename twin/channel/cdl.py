@@ -49,8 +49,8 @@ class ClusteredDelayLine:
 
     def rays(self, xy_m: Real, follow_ue: bool = False) -> Rays:
         """The rays at each (point, xy). `follow_ue` turns them to the UE's azimuth (7.7.5.1)."""
-        fixed = vars(self._rays)
-        repeated = {k: np.repeat(v, len(xy_m), axis=0) for k, v in fixed.items() if k != "ids"}
+        fixed = {k: v for k, v in vars(self._rays).items() if k not in ("ids", "phase")}
+        repeated = {k: np.repeat(v, len(xy_m), axis=0) for k, v in fixed.items()}
         rays = Rays(self._rays.ids, **repeated)
         if follow_ue:
             azimuth = np.arctan2(xy_m[:, 1:], xy_m[:, :1]).astype(np.float32)

@@ -52,6 +52,8 @@ class Interferers:
 
     def _link(self, cell: int) -> Link:
         link = self._coverage.link(self._ue, cell, stretch=_STRETCH, restarts=True)
+        if link.is_traced:
+            return link
         rays_at = self._shared(link.rays_at, self._coverage.cells[cell].site)
         return replace(link, rays_at=rays_at, spacing_m=max(link.spacing_m, _LEAST_SPACING_M))
 

@@ -40,6 +40,8 @@ class Link:
     """Intervals whose anchors are computed together."""
     restarts: bool = False
     """Whether each stretch starts its phases afresh, so that none depends on those before."""
+    is_traced: bool = False
+    """Whether `rays_at` takes distances along the track, not points, and gives the phases."""
 
     def __post_init__(self) -> None:
         self._positions, self._offsets_mhz = self.cell.positions(), self.cell.subband_offsets_mhz()
@@ -78,14 +80,15 @@ class Link:
     def _lay_anchors(self, stretch: int) -> None:
         cell, anchors = self.cell, stretch * self.stretch + np.arange(self.stretch + 1)
         points = self.track.point(anchors * self.spacing_m)
-        rays = self.rays_at(points)
+        rays = self.rays_at(anchors * self.spacing_m if self.is_traced else points)
         gains, departure = rays.between(cell, self.bearing_deg, self.handset)
         if cell.snr_db is not None:
             pairs = gains.view(np.float32)
-            pairs *= np.vecdot(pairs, pairs).mean(axis=(0, 1))[:, None] ** -0.5
+            pairs *= np.vecdot(pairs, pairs).mean(axis=(0, 1))[:, None].clip(1e-36) ** -0.5
         arrival = rays.arrival() / np.float32(cell.wavelength_m)
-        last = np.full(len(rays.ids), np.nan) if self.restarts else self._phases[rays.ids]
-        phases = carry_phases(arrival, points, last)
-        self._phases[rays.ids] = last
+        if (phases := rays.phase) is None:
+            last = np.full(len(rays.ids), np.nan) if self.restarts else self._phases[rays.ids]
+            phases = carry_phases(arrival, points, last)
+            self._phases[rays.ids] = last
         self._anchors = (phases, *arrival, rays.delay_s * np.float32(1e6), *departure), gains
         self._anchors_m, self._laid = points, stretch

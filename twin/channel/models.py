@@ -1,13 +1,32 @@
 """The contract of a channel model."""
 
 from abc import abstractmethod
+from dataclasses import dataclass
 from typing import Any, ClassVar
+
+import numpy as np
 
 from twin.arrays import Complex, Index, Mask, Real
 from twin.choices import Part
 from twin.streams import Streams
 from twin.world.events import Event
 from twin.world.scene import Scene
+
+
+@dataclass
+class Buildings:
+    """A square around the origin, seen from above."""
+
+    heights_m: Real
+    """(y, x), from the lower left corner."""
+    reach_m: float
+    """From the origin to each edge."""
+
+    def height_m(self, points: Complex) -> Real:
+        """At points x + jy. Beyond the edge it is as on the edge."""
+        size = len(self.heights_m)
+        pixels = (np.array([np.imag(points), np.real(points)]) / self.reach_m + 1) * size / 2
+        return self.heights_m[*pixels.astype(int).clip(0, size - 1)]
 
 
 class ChannelModel(Part):
@@ -54,4 +73,8 @@ class ChannelModel(Part):
 
     def positions(self, slots: Index) -> Real | None:
         """(slot, ue, xy) in metres, if the model knows them."""
+        return None
+
+    def buildings(self, world: Scene) -> Buildings | None:
+        """Those of a fitted world, for the replay, if the model knows them."""
         return None

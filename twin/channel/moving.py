@@ -1,19 +1,19 @@
 """What the channel models share in which UEs move along tracks."""
 
 from abc import abstractmethod
-from pathlib import Path
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from twin.arrays import Complex, Index, Real
+from twin.arrays import Complex, Index, Mask, Real
 from twin.channel.models import ChannelModel
 from twin.errors import InputError
 from twin.streams import Streams, stream
 from twin.world.areas import Area, NetworkArea
 from twin.world.events import Event, NewEnvironment, Speed
+from twin.world.recorded.recordings import Recording, recordings
 from twin.world.scene import Scene
-from twin.world.track_file import read_tracks
 from twin.world.tracks import Track, random_track, recorded_track
 from twin.world.ues import MOST_UES, Group, Handset
 
@@ -54,43 +54,53 @@ class Moving(ChannelModel):
         if fastest * world.slots * world.slot_s / 3600 > _LONGEST_TRACK_KM:
             raise InputError(f"slots: a UE would travel past the limit of {_LONGEST_TRACK_KM} km")
 
-    @staticmethod
-    def _fit_group(group: Group, world: Scene) -> Group:
+    def _fit_group(self, group: Group, world: Scene) -> Group:
         _count_by_cells(group, world)
         if group.track_path is None:
-            area = _area(world, group)
+            area = _area(world, group, 0, self._outdoors(world))
             if group.position_m and not area.holds(complex(*group.position_m)):
                 raise InputError(
                     f"ues.position_m: {group.position_m} lies outside the sector that "
-                    "min_distance_m, max_distance_m and sector_deg describe"
+                    "min_distance_m, max_distance_m and sector_deg describe, or in a building"
                 )
             random_track(area, [], 1, world.slot_s, stream(0))  # fails if no route fits
             return group
-        tracks = read_tracks(Path(group.track_path))
+        found = recordings(group, world)
         if "count" not in group.model_fields_set:
-            group.count = len(tracks)
-        if group.count > len(tracks):
-            raise InputError(
-                f"ues.count: is {group.count}, but {group.track_path} has {len(tracks)} tracks"
-            )
-        end_s = (world.slots - 1) * world.slot_s
-        for rows in tracks[: group.count]:
-            if len(rows) > 1 and (rows[0, 0] > 1e-9 or rows[-1, 0] < end_s - 1e-9):
+            if len(found) > MOST_UES:
                 raise InputError(
-                    f"ues.track_path: a track in {group.track_path} runs from {rows[0, 0]:g} to "
-                    f"{rows[-1, 0]:g} s, but the slots run from 0 to {end_s:g} s"
+                    f"ues.track_path: has {len(found)} UEs during the run, past the limit of "
+                    f"{MOST_UES}; ues.count takes the first few"
                 )
+            group.count = len(found)
+        if group.count > len(found):
+            raise InputError(
+                f"ues.count: is {group.count}, but {group.track_path} has {len(found)} tracks "
+                "during the run"
+            )
+        for recording in found[: group.count]:
+            self._check_recording(recording, group)
         return group
+
+    def _outdoors(self, world: Scene) -> Callable[[Complex], Mask] | None:
+        """Which points x + jy a UE without a track file may be at, if not at all of them."""
+        return None
+
+    def _check_recording(self, recording: Recording, group: Group) -> None:
+        """Raise `InputError` if the model does not hold along it."""
 
     def start(self, world: Scene, streams: Streams) -> None:
         self._world, self._streams, self._members = world, streams, _members(world)
-        paths = {group.track_path for group, _ in self._members if group.track_path}
-        recorded = {path: read_tracks(Path(path)) for path in paths}
+        self._recordings: list[Recording | None] = []
+        for group in world.ues.each_group():
+            found = recordings(group, world) if group.track_path else [None] * group.count
+            self._recordings += found[: group.count]
+        outdoors = None if all(self._recordings) else self._outdoors(world)
         self.tracks = [
-            recorded_track(recorded[group.track_path][place], world.slot_s)
-            if group.track_path
-            else self._random_track(ue, _area(world, group, place))
-            for ue, (group, place) in enumerate(self._members)
+            recorded_track(own, world.slot_s)
+            if own
+            else self._random_track(ue, _area(world, *member, outdoors))
+            for ue, (own, member) in enumerate(zip(self._recordings, self._members, strict=True))
         ]
         self._changes = np.array([slot for slot, _ in world.timeline(NewEnvironment)])
         self._era = -1
@@ -119,13 +129,27 @@ class Moving(ChannelModel):
     def respond(self, slots: Index) -> Complex:
         eras, out = self.eras(slots), np.empty((len(slots), *self._world.shape), np.complex64)
         by_rx = out.reshape(*out.shape[:3], -1, out.shape[-1])
+        self._present = self.on_their_tracks(slots)
         for era in np.unique(eras).tolist():
             if era != self._era:
                 self._era, self._links = era, self._lay_links(era)
             during = slice(*eras.searchsorted([era, era + 1]))
             for ue, link in enumerate(self._links):
-                link.respond(slots[during], by_rx[during], ue)
+                if self._present is None or self._present[during, ue].any():
+                    link.respond(slots[during], by_rx[during], ue)
+        if self._present is not None:
+            out[~self._present] = 0
         return out
+
+    def present(self, channel: Complex) -> Mask | None:
+        return self._present
+
+    def on_their_tracks(self, slots: Index) -> Mask | None:
+        """(slot, ue): whose tracks have begun and not ended; None if that is everyone's."""
+        if not any(self._recordings):
+            return None
+        found = np.column_stack([track.present(slots) for track in self.tracks])
+        return None if found.all() else found
 
     def positions(self, slots: Index) -> Real:
         return np.stack([track.point(track.distance(slots)) for track in self.tracks], axis=1)
@@ -147,14 +171,15 @@ def _count_by_cells(group: Group, world: Scene) -> None:
         group.count, group.per_cell = count, group.per_cell or _USUAL_PER_CELL
 
 
-def _area(world: Scene, group: Group, place: int = 0) -> Area:
+def _area(
+    world: Scene, group: Group, place: int, is_free: Callable[[Complex], Mask] | None
+) -> Area:
     """Where the UE at this place in its group may be."""
     if not world.network:
-        return Area(group)
+        return Area(group, is_free=is_free)
     cells = world.network.cells()
-    return NetworkArea(
-        group, world.network, cells, cells[place % len(cells)] if group.per_cell else None
-    )
+    home = cells[place % len(cells)] if group.per_cell else None
+    return NetworkArea(group, world.network, cells, home, is_free=is_free)
 
 
 def _members(world: Scene) -> list[tuple[Group, int]]:

@@ -1,7 +1,7 @@
 """Rays: what a channel model gives, and what a panel makes of them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -39,15 +39,17 @@ class Rays:
     across_theta: Complex | None = None
     """The same for a horizontal one: the polarisation matrix's second row, if it was drawn."""
     across_phi: Complex | None = None
+    phase: Real | None = field(default=None, kw_only=True)
+    """In turns, where the model knows each path's length. Otherwise it follows from the Doppler."""
 
     @staticmethod
     def join(pieces: Sequence["Rays"]) -> "Rays":
         """All the rays of several sets at the same points."""
         if len(pieces) == 1:
             return pieces[0]
-        columns = ([getattr(piece, field.name) for piece in pieces] for field in fields(Rays))
-        drawn = (column for column in columns if all(each is not None for each in column))
-        return Rays(*(np.concatenate(column, axis=-1) for column in drawn))
+        columns = {name: [getattr(piece, name) for piece in pieces] for name in vars(pieces[0])}
+        drawn = (name for name in columns if all(each is not None for each in columns[name]))
+        return Rays(**{name: np.concatenate(columns[name], axis=-1) for name in drawn})
 
     @staticmethod
     def direct(ray_id: int, power: Real, angles: Real) -> "Rays":
@@ -83,8 +85,8 @@ class Rays:
             amplitude *= element_amplitude(x, y, z)
         shape = len(theta), handset.columns, panel.polarisations, *amplitude.shape
         gains = np.empty(shape, np.complex64)
-        for pol, field in enumerate([theta + phi, theta - phi] if shape[2] == 2 else [theta]):
-            np.multiply(field, amplitude, out=gains[:, 0, pol])
+        for pol, own in enumerate([theta + phi, theta - phi] if shape[2] == 2 else [theta]):
+            np.multiply(own, amplitude, out=gains[:, 0, pol])
         if handset.columns == 2:  # half a wavelength apart
             azimuth = self.aoa - np.float32(handset.bearing_deg * RADIANS)
             turn = phasors(np.abs(np.sin(self.zoa)) * np.sin(azimuth) / 2)

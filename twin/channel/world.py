@@ -13,6 +13,7 @@ from twin.arrays import Complex
 from twin.channel.generated import Cdl, SystemLevel
 from twin.channel.models import ChannelModel
 from twin.channel.neighbours import Neighbours
+from twin.channel.traced.model import RayTraced
 from twin.channel.traces.model import Trace
 from twin.choices import OneOf
 from twin.errors import InputError, PartError
@@ -30,7 +31,7 @@ CHANNELS = OneOf(
     ChannelModel,
     dict.fromkeys(["uma", "umi", "rma"], SystemLevel)
     | dict.fromkeys([f"cdl-{letter}" for letter in "abcde"], Cdl)
-    | {"trace": Trace},
+    | {"trace": Trace, "ray-traced": RayTraced},
     key="model",
 )
 
@@ -87,7 +88,7 @@ class World(Scene):
 
     def _check_network(self) -> None:
         if not self.channel.has_cells:
-            raise InputError("network: needs the positions and path loss of uma, umi or rma")
+            raise InputError("network: needs the path loss of uma, umi, rma or ray-traced")
         if self.cell.snr_db is not None:
             raise InputError("network: needs a link budget; remove cell.snr_db")
         for number, event in enumerate(self.events):

@@ -136,12 +136,20 @@ def check(
     import tomli_w
 
     from twin.api import running
+    from twin.channel.traces.model import Trace
 
     study = running.check(scenario, _overrides(sets))
     world = study.points[0].scenario
     if resolved:
         print(tomli_w.dumps(study.resolved()), end="")
         return
+    if isinstance(world.channel, Trace):
+        look = world.channel.look(world)
+        print(*look.lines(), sep="\n")
+        if not world.channel.sidecar_path and (objections := [*look.objections()]):
+            raise InputError(
+                "\n".join([f"{scenario} would run, but its channel contradicts it:", *objections])
+            )
     print(
         f"{scenario} is valid: {world.ues.count} UEs, {world.cell.antennas} antennas, "
         f"{world.slots} slots of {world.slot_ms:g} ms.\n"
@@ -167,6 +175,11 @@ def init(
         raise InputError(f"{path} exists; choose another name, or pass --overwrite")
     with replacing(path) as draft:
         draft.write_bytes(source.read_bytes())
+    for track in source.parent.glob(f"{source.stem}-tracks/*"):
+        own = path.parent / track.relative_to(source.parent)
+        if overwrite or not own.exists():
+            with replacing(own) as draft:
+                draft.write_bytes(track.read_bytes())
     print(f"Wrote {path}, a copy of {source.stem}. Bundled scenarios: {', '.join(known)}.")
 
 

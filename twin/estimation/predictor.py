@@ -69,7 +69,9 @@ class Predictor(Estimator):
         self._repeat = np.tile(np.eye(inputs, outputs, dtype=np.complex64), len(self._steps))
         self._filter: Complex = np.tile(self._repeat, (ues, 1, 1))
         self._taper, self._blend = self._tapers(), self._blending(bands)
-        self._filled, self._found, self._in_a_gap = 0, list[Complex](), False
+        self._filled, self._fresh = np.zeros((2, ues), int)
+        """Each UE's successive pilots, and its examples since the last fit."""
+        self._found, self._in_a_gap = list[Complex](), False
         self._predictions: deque[Complex] = deque(maxlen=max(first, 1))
 
     def _tapers(self) -> Complex:
@@ -101,7 +103,7 @@ class Predictor(Estimator):
 
     def admit(self, ue: int, learned: None) -> None:
         self._products[ue], self._filter[ue] = 0, self._repeat
-        for rows in self._recent, *self._earlier, *self._examples:
+        for rows in self._filled, *self._examples:
             rows[ue] = 0
 
     def lead_slots(self) -> int:
@@ -115,7 +117,8 @@ class Predictor(Estimator):
         if same_pilots(measurement.pilots, self._pilots):
             self._in_a_gap = False
         elif self._in_a_gap or not self._found:
-            self._pilots, self._filled = measurement.pilots, 0
+            self._pilots = measurement.pilots
+            self._filled.fill(0)
         else:
             self._in_a_gap = True
             self._predict(self._predictions[0], measurement.present)
@@ -133,13 +136,10 @@ class Predictor(Estimator):
         newest = windows.reshape(*self._recent.shape[:2], -1)
         self._recent = np.concatenate([newest, self._recent[..., : -newest.shape[2]]], axis=2)
         self._earlier.append(self._recent)
-        self._filled += 1
-        if self._steps[-1] and self._filled >= self._order + self._steps[-1]:
-            outcomes = [self._earlier[step][..., : newest.shape[2]] for step in self._steps]
-            self._examples.append(np.concatenate([self._earlier[0], *outcomes], axis=2))
-            if len(self._examples) == self._refit_after:
-                self._refit(present)
-        if self._filled < self._order:
+        self._filled = (self._filled + 1) * present
+        if self._steps[-1]:
+            self._learn(newest.shape[2])
+        if not np.count_nonzero(ready := self._filled >= self._order):
             self._found = []
             return
         predicted = np.split(self._recent @ self._filter, len(self._steps), axis=2)
@@ -147,14 +147,32 @@ class Predictor(Estimator):
             self._blend @ each.reshape(*halves.shape[:2], -1, self._size) for each in predicted
         )
         self._found = [each.swapaxes(1, 2).reshape(received.shape) for each in by_band]
+        for each in self._found:
+            each[~ready] = received[~ready]
         self._predictions.append(self._found[0])
 
-    def _refit(self, present: Mask) -> None:
-        ues, inputs = slice(None) if present.all() else present, len(self._repeat)
+    def _learn(self, outputs: int) -> None:
+        """Only from UEs that heard all the pilots of an example."""
+        whole = self._filled >= self._order + self._steps[-1]
+        if not np.count_nonzero(whole):
+            return
+        outcomes = [self._earlier[step][..., :outputs] for step in self._steps]
+        self._examples.append(np.concatenate([self._earlier[0], *outcomes], axis=2))
+        self._examples[-1][~whole] = 0
+        self._fresh += whole
+        if len(self._examples) == self._refit_after:
+            self._refit()
+
+    def _refit(self) -> None:
+        """The statistics fade with a UE's own examples, so that they outlast its sleep."""
+        ues, inputs = slice(None) if self._fresh.all() else self._fresh > 0, len(self._repeat)
         rows = np.concatenate([each[ues] for each in self._examples], axis=1)
-        self._products *= math.exp(-len(self._examples) / self._memory)
+        self._products[ues] *= np.exp(
+            -self._fresh[ues, None, None] / self._memory, dtype=np.float32
+        )
         self._products[ues] += rows[..., :inputs].conj().mT @ rows
         self._examples.clear()
+        self._fresh.fill(0)
         products = self._products[ues] * self._taper
         gram, cross = products[..., :inputs], products[..., inputs:]
         diagonal = np.einsum("uii->ui", gram)

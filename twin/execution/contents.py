@@ -74,7 +74,7 @@ def _settings(tables: Tables) -> dict[str, Any]:
 
 def inputs(study: Study) -> dict[str, str]:
     settings = (each for p in study.points for each in _settings(p.scenario.document()).items())
-    paths = {value for key, value in settings if is_path_key(key) and isinstance(value, str)}
+    paths = {value for key, value in settings if is_path_key(key, value) and isinstance(value, str)}
     return {path: file_hash(Path(path)) for path in sorted(paths) if Path(path).is_file()}
 
 

@@ -4,15 +4,19 @@ A folder holds one scenario, which grows by policies, seeds and swept values. A 
 it only when it has been redone.
 """
 
+import base64
+import io
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import tomli_w
 
+from twin.channel.models import Buildings
 from twin.errors import InputError
 from twin.execution import contents
 from twin.logs.folder import RunFolder
-from twin.logs.manifest import Manifest, NetworkRecord, PointRecord, UnitRecord
+from twin.logs.manifest import Manifest, MapRecord, NetworkRecord, PointRecord, UnitRecord
 from twin.provenance.own import own_code_hash, versions
 from twin.provenance.reads import changed_files
 from twin.scenario.leaks import check_leaks
@@ -214,6 +218,19 @@ def _point_record(point: Point) -> PointRecord:
         events=[(slot, EVENTS.document(event)["kind"]) for slot, event in scenario.timeline(Event)],
         mean_power=getattr(scenario.channel, "mean_power", None),
         network=scenario.network and _network_record(scenario.network, scenario.cell.bandwidth_mhz),
+        map=_map_record(scenario.channel.buildings(scenario)),
+    )
+
+
+def _map_record(buildings: Buildings | None) -> MapRecord | None:
+    if buildings is None:
+        return None
+    from matplotlib.image import imsave
+
+    picture, shades = io.BytesIO(), np.sqrt(buildings.heights_m - buildings.heights_m.min()).round()
+    imsave(picture, shades, 0, 4 * shades.max() + 1, "Greys", "png", "lower")
+    return MapRecord(
+        reach_m=buildings.reach_m, picture=base64.b64encode(picture.getvalue()).decode()
     )
 
 

@@ -11,7 +11,7 @@ from twin.errors import InputError
 from twin.execution import workers
 from twin.execution.resume import Plan, plan
 from twin.execution.task import SLOTS, Task
-from twin.learning.store import cache_folder
+from twin.files import cache_folder
 from twin.logs.folder import RunFolder
 from twin.logs.manifest import Manifest, UnitRecord
 from twin.logs.schema import schemas

@@ -105,6 +105,8 @@ class Origin(dict[str, Any]):
     def __init__(self, world: World, seed: int) -> None:
         channel = by_content(CHANNELS.document(world.channel))
         source = [channel, seed] if world.channel.random else channel.get("path", channel)
+        if not world.channel.random and any(group.track_path for group in world.ues.each_group()):
+            source = [source, by_content(world.ues.document())]
         super().__init__(source=digest(source), end_slot=channel.get("first_slot", 0) + world.slots)
         self.world, self.seed = world, seed
 

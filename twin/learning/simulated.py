@@ -18,7 +18,7 @@ from twin.progress import progress
 from twin.provenance.reads import read_so_far
 from twin.settings import merged
 from twin.streams import Streams, stream
-from twin.world.ues import Ues
+from twin.world.ues import TRACK_KEYS, Ues
 
 _UES_IN_A_DROP = 10
 _CHECKED_PRINTS = 2**19
@@ -114,6 +114,8 @@ def fitted_simulator(changes: dict[str, Any], world: World, points: int, drops: 
         "ues": ues,
         "channel": own,
     }
+    if world.site:
+        base["site"] = world.site.document()
     if world.neighbours:
         base["neighbours"] = world.neighbours.document()
     if world.network:
@@ -137,7 +139,8 @@ def fitted_simulator(changes: dict[str, Any], world: World, points: int, drops: 
         simulator = World.parse(merged(base, changes))
         if "slots" not in changes and simulator.channel.random:
             counted = simulator.model_copy(update={"slots": 1, "events": []}).fitted()
-            simulator.slots = -(-points // (_drops_of(counted, drops) * counted.ues.count))
+            drops = _drops_of(counted, drops) if counted.channel.random else 1
+            simulator.slots = -(-points // (drops * counted.ues.count))
         simulator = simulator.fitted()
         if (simulator.cell.antennas, simulator.cell.ports) != (
             world.cell.antennas,
@@ -160,8 +163,12 @@ def _dropped_at_random(ues: Ues, changes: Any) -> dict[str, Any]:
     for group in [table, *table["groups"]]:
         if group.pop("track_path", None):
             group["mobility"] = "straight"
-        for key in dropped:
+        for key in *dropped, *TRACK_KEYS:
             group.pop(key, None)
+    if "track_path" in changed:  # its tracks are all the UEs
+        return {
+            key: table[key] for key in table.keys() - {"count", "groups", "mobility", "per_cell"}
+        }
     if ues.groups:
         del table["count"]
     return table

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -64,13 +63,6 @@ class Saved:
 
 def _checksum(arrays: Weights) -> str:
     return hashlib.sha256(b"".join(arrays[key].tobytes() for key in sorted(arrays))).hexdigest()
-
-
-def cache_folder() -> Path:
-    """Where trained models are kept between runs."""
-    from platformdirs import user_cache_path
-
-    return Path(os.environ.get("TWIN_CACHE_DIR") or user_cache_path("twin")).absolute() / "models"
 
 
 def cached(name: str, folders: Sequence[Path], make: Callable[[], Saved]) -> Saved:

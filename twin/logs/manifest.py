@@ -17,6 +17,15 @@ class NetworkRecord(BaseModel):
     bandwidth_mhz: float
 
 
+class MapRecord(BaseModel):
+    """A square around the origin, seen from above."""
+
+    reach_m: float
+    """From the origin to each edge."""
+    picture: str
+    """A PNG file in base64, in which what is higher is darker."""
+
+
 class PointRecord(BaseModel):
     """What analysis needs to know of one world."""
 
@@ -36,6 +45,7 @@ class PointRecord(BaseModel):
     mean_power: list[float] | None = None
     """What each UE's power in a trace was divided by."""
     network: NetworkRecord | None = None
+    map: MapRecord | None = None
 
 
 class UnitRecord(BaseModel):

@@ -88,7 +88,7 @@ def running(settings: Sequence[Any], imports: Imports, sources: Reads) -> Iterat
             reads.files |= each.reads.files
             reads.complete &= each.reads.complete
         own = [part for part in _within(list(settings)) if type(part) in imports.known]
-        words = {v for part in own for k, v in part if isinstance(v, str) and not is_path_key(k)}
+        words = {v for part in own for k, v in part if isinstance(v, str) and not is_path_key(k, v)}
         texts = _within([part.model_dump() for part in own])
         words = words.union(*(text.words for text in texts if isinstance(text, Live)))
         named = _named_files(words.union(*(each.words for each in identities)), imports.folders)

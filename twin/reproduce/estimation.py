@@ -11,8 +11,8 @@ from threadpoolctl import threadpool_limits
 from twin.analysis.intervals import over_seeds
 from twin.arrays import Complex, Real, power
 from twin.estimation import Design, MarkovVae, Schooling, linear
-from twin.files import digest
-from twin.learning.store import Saved, cache_folder, cached
+from twin.files import cache_folder, digest
+from twin.learning.store import Saved, cached
 from twin.reproduce import tracks
 from twin.streams import complex_normal, stream
 

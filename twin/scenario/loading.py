@@ -171,7 +171,7 @@ def _normalised(value: Any, key: Key, folder: Path) -> Any:
     if (
         isinstance(value, str | Path)
         and key
-        and is_path_key(key[-1].lower())
+        and is_path_key(key[-1].lower(), value)
         and key[:-1] != ("policies",)
     ):
         return str(folder / user_path(value))

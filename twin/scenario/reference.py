@@ -16,6 +16,7 @@ from twin.scenario.schema import Scenario
 from twin.settings import Settings
 from twin.world.cell import Cell
 from twin.world.events import EVENTS
+from twin.world.location import Location
 from twin.world.network import Deployment, Handover, Mast
 from twin.world.ues import Ues
 
@@ -49,6 +50,7 @@ def markdown() -> str:
             Scenario,
             {
                 "cell",
+                "site",
                 "ues",
                 "channel",
                 "events",
@@ -61,6 +63,7 @@ def markdown() -> str:
             },
         ),
         *_section("## `[cell]`", Cell),
+        *_section("## `[site]`", Location),
         *_section("## `[ues]`", Ues),
         *_kinds("## `[channel]`", CHANNELS),
         *_section("## `[feedback]`", Feedback),

@@ -14,7 +14,7 @@ from twin.scenario.keys import Key, dotted, parse_key
 from twin.scenario.leaks import check_leaks
 from twin.scenario.loading import Document
 from twin.scenario.presets import PRESETS
-from twin.scenario.schema import MOST_UNITS
+from twin.scenario.schema import MOST_UNITS, Scenario
 from twin.scenario.shortening import shortened
 from twin.scenario.sweeps import axes_of
 from twin.scenario.templates import marked, written
@@ -68,7 +68,8 @@ class Study:
             cleared: set[Any] = set()
             for scenario in scenarios:
                 check_leaks(scenario, all_seeds, cleared)
-        for note in () if quiet else dict.fromkeys(note for _, _, note in made if note):
+        notes = [note for _, _, note in made] + [_too_short(each) for each in scenarios]
+        for note in () if quiet else dict.fromkeys(filter(None, notes)):
             _log.warning(note)
         _, events, note = max(made, key=lambda each: each[0].scenario.slots)
         if note and not any(key[0] == "events" for key in axes):
@@ -121,6 +122,14 @@ def world_of(document: Document) -> tuple[World, int]:
         if note:
             _log.warning(note)
         return World.fitted(scenario).world(), scenario.seed
+
+
+def _too_short(scenario: Scenario) -> str:
+    slots, delay_slots = scenario.slots, scenario.feedback.delay_slots
+    return (slots <= delay_slots) * (
+        f"With slots = {slots}, the run ends before a report arrives in slot {delay_slots}, "
+        "so only an oracle can serve anyone."
+    )
 
 
 def _added_presets(document: Document, chosen: Sequence[str]) -> dict[Key, Any]:

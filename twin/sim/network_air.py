@@ -3,11 +3,13 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 
 from twin.arrays import Complex, Index, Mask, Real, power
 from twin.channel.coverage import Coverage
+from twin.channel.generated import WithSites
 from twin.channel.interferers import Interferers
 from twin.channel.link import Link
 from twin.channel.world import Playback
@@ -30,8 +32,8 @@ class NetworkAir:
         assert scenario.network
         self._clock, self._scenario, self._faded = clock, scenario, scenario.network.faded_links
         self._playback = Playback(scenario.world(), streams)
-        self.model = self._playback.model
-        self.coverage = Coverage(scenario, self.model)  # type: ignore[arg-type]
+        self.model = cast(WithSites, self._playback.model)
+        self.coverage = Coverage(scenario, self.model)
         self.pilot_noise = PilotNoise(scenario, scenario.feedback, streams)
         self._losses, self.gains = Losses(scenario, streams), self.coverage.at(0)
         self.shape = scenario.cell.subbands, scenario.ues.antennas, scenario.cell.antennas
@@ -60,10 +62,12 @@ class NetworkAir:
         """Events become a factor on each antenna of all the links of a UE."""
         era, self.gains = self.coverage.era, self.coverage.at(int(slots[0]))
         ones = np.ones((len(slots), len(self.gains), 1, 1, self.shape[2]), np.complex64)
-        self.events, self.has_events = (
-            self._playback.script.play(slots, ones),
-            bool(self._scenario.events),
-        )
+        self.events = self._playback.script.play(slots, ones)
+        present = self.model.on_their_tracks(slots)
+        self.has_events = bool(self._scenario.events) or present is not None
+        if present is not None:
+            self.events.present &= present
+            self.events.channel[~present] = 0
         self._mean_gains: dict[tuple[int, int], Real] = {}
         if era != self.coverage.era:
             self._interferers.clear()

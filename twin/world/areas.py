@@ -1,6 +1,8 @@
 """Where UEs may be. A point is the complex number x + jy."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -17,16 +19,30 @@ class Area:
     """A group's sector of a single cell."""
 
     group: Group
+    is_free: Callable[[Any], Mask] | None = field(default=None, kw_only=True)
+    """Where no building stands."""
 
     def from_site(self, points: Complex) -> Complex:
         return points
 
     def holds(self, points: complex | Complex) -> Mask:
+        return self._within(points) & (self.is_free(points) if self.is_free else True)
+
+    def _within(self, points: complex | Complex) -> Mask:
         group, radius = self.group, np.abs(points)
         in_ring = (group.min_distance_m <= radius) & (radius <= group.max_distance_m)
         return in_ring & (np.abs(np.angle(points, deg=True)) <= group.sector_deg / 2)
 
     def anywhere(self, rng: np.random.Generator) -> complex:
+        for _ in range(_MOST_TRIES):
+            point = self._offset(rng)
+            if not self.is_free or self.is_free(point):
+                return point
+        raise InputError(
+            "ues: find no open ground at z = 0 in their sector; give them a track_path"
+        )
+
+    def _offset(self, rng: np.random.Generator) -> complex:
         group = self.group
         radius = np.sqrt(rng.uniform(group.min_distance_m**2, group.max_distance_m**2))
         return complex(radius * np.exp(1j * np.radians(rng.uniform(-0.5, 0.5) * group.sector_deg)))
@@ -47,7 +63,7 @@ class NetworkArea(Area):
     def from_site(self, points: Complex) -> Complex:
         return self.network.from_nearest_site(points)
 
-    def holds(self, points: complex | Complex) -> Mask:
+    def _within(self, points: complex | Complex) -> Mask:
         radius = np.abs(self.from_site(np.asarray(points)))
         reach_m = np.inf if self.network.repeat_m else self.group.max_distance_m
         return (self.group.min_distance_m <= radius) & (radius <= reach_m)
@@ -70,7 +86,7 @@ class NetworkArea(Area):
     def _offset(self, rng: np.random.Generator) -> complex:
         """From a site, for a cell that faces +x. In a grid that is a hexagon."""
         if not self.network.repeat_m:
-            return super().anywhere(rng)
+            return super()._offset(rng)
         radius_m = (self.network.site_distance_m or 0) / 3
         step = 3**0.5 * radius_m * np.exp(1j * np.pi / 6)
         in_a_tile = step * (rng.random() + rng.random() * np.exp(1j * np.pi / 3))

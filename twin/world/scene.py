@@ -9,6 +9,7 @@ from twin.errors import InputError
 from twin.settings import Settings
 from twin.world.cell import Cell
 from twin.world.events import EVENTS, AntennaEvent, Event, UeEvent
+from twin.world.location import Location
 from twin.world.network import Deployment
 from twin.world.ues import Ues
 
@@ -28,6 +29,7 @@ class Scene(Settings):
     slot_ms: float = Field(USUAL_SLOT_MS, ge=0.01, le=1000)
     """Length of a slot."""
     cell: Cell = Field(default_factory=Cell)
+    site: Location | None = None
     ues: Ues = Field(default_factory=Ues)
     network: Deployment | None = None
     events: list[Annotated[Event, EVENTS]] = Field([], max_length=10_000)

@@ -6,9 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from twin.arrays import Index, Real
+from twin.arrays import Index, Mask, Real
 from twin.errors import InputError
 from twin.world.areas import Area
+from twin.world.recorded.recordings import Recording
 
 # A route is laid out this far beyond the last slot, so that a longer run starts the same.
 _SPARE_M = 200.0
@@ -22,6 +23,14 @@ class Track:
     corners_m: Real
     slots: Real
     travelled_m: Real
+    spans: Real | None = None
+    """(span, 2): the first and last slots in which the UE is there; None for all."""
+
+    def present(self, slots: Index) -> Mask:
+        if self.spans is None:
+            return np.ones(len(slots), bool)
+        first, last = self.spans.T[..., None]
+        return np.any((first - 1e-6 <= slots) & (slots <= last + 1e-6), axis=0)
 
     @cached_property
     def _lengths_m(self) -> Real:
@@ -59,9 +68,8 @@ def _lengths(corners_m: Real) -> Real:
     return np.concatenate([[0], np.hypot(*np.diff(corners_m, axis=0).T).cumsum()])
 
 
-def recorded_track(rows: Real, slot_s: float) -> Track:
-    """The track through rows of (time_s, x_m, y_m)."""
-    return Track(rows[:, 1:], rows[:, 0] / slot_s, _lengths(rows[:, 1:]))
+def recorded_track(own: Recording, slot_s: float) -> Track:
+    return Track(own.xy_m, own.times_s / slot_s, _lengths(own.xy_m), own.spans_s / slot_s)
 
 
 def random_track(

@@ -8,8 +8,10 @@ from pydantic import Field, model_validator
 from twin.settings import KeyProblem, Settings
 
 MOST_UES = 1000
+TRACK_KEYS = "track_path", "track_columns", "track_start_s"
 USUAL_HIGH_LOSS_FRACTION = 0.5
 Pair = Annotated[list[float], Field(min_length=2, max_length=2)]
+Column = Literal["time", "ue", "x", "y", "z", "latitude", "longitude", "altitude"]
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,11 @@ class Group(Settings):
     mobility: Literal["straight", "waypoint", "street-grid", "track"] = "straight"
     """Straight lines that rebound from the sector's edge, random waypoints, streets, or a file."""
     track_path: str | None = None
-    """A CSV file with columns time_s, x_m, y_m and, for several UEs, ue."""
+    """A CSV table of times and positions, SUMO's FCD output or a GPX file, perhaps as .gz."""
+    track_columns: dict[Column, str] | None = None
+    """That table's headings, where they are not the usual ones, such as { ue = "plate" }."""
+    track_start_s: float | None = None
+    """The file's time at slot 0. Left out: 0, which in a file of dates is the first."""
     min_distance_m: float = Field(35, ge=10, le=10_000)
     """Least horizontal distance from the base station."""
     max_distance_m: float = Field(250, ge=10, le=10_000)
@@ -76,7 +82,7 @@ class Group(Settings):
         if self.track_path is not None and "mobility" not in self.model_fields_set:
             self.mobility = "track"
         if self.mobility == "track" and self.track_path is None:
-            raise KeyProblem("track_path", 'missing; mobility = "track" needs a CSV file')
+            raise KeyProblem("track_path", 'missing; mobility = "track" needs a file')
         if self.mobility != "track" and self.track_path is not None:
             raise KeyProblem(
                 "track_path", f'is only read with mobility = "track", not {self.mobility!r}'
@@ -111,7 +117,7 @@ class Ues(Group):
             inherited = {
                 key: value
                 for key, value in shared.items()
-                if not (moves_its_own_way and key == "track_path" and own["mobility"] != "track")
+                if not (moves_its_own_way and key in TRACK_KEYS and own["mobility"] != "track")
             }
             filled.append(Group.model_validate(inherited | own))
         return filled

@@ -29,6 +29,10 @@ const panels = data.policies.map((policy) => {
   return { policy, caption, levels, peak, pen: canvas.getContext("2d") };
 });
 
+const ground = new Image();
+ground.addEventListener("load", draw);
+if (data.map) ground.src = `data:image/png;base64,${data.map.picture}`;
+
 function outline(pen, points) {
   pen.beginPath();
   points.forEach(([x, y]) => pen.lineTo(x, y));
@@ -36,6 +40,10 @@ function outline(pen, points) {
 
 function drawGround(pen) {
   pen.clearRect(0, 0, SIZE, SIZE);
+  if (data.map) {
+    const edge = data.map.reach_m, side = 2 * edge * radius / reach;
+    pen.drawImage(ground, ...pixel([-edge, edge]), side, side);
+  }
   pen.font = "20px sans-serif";
   pen.lineWidth = 2;
   pen.strokeStyle = "#ddd";

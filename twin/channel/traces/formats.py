@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -21,6 +21,7 @@ MOST_LOADED = 2**28
 """The most values in a file that cannot be streamed."""
 
 _MOST_MAPPED = 2**23
+_DEEPEST = 16  # groups within groups
 _PAGE = 1024  # values
 Selection = tuple[slice | int, ...]
 
@@ -35,6 +36,10 @@ class Stored:
     from_matlab: bool = False
     chunks: tuple[int, ...] | None = None
     """The shape of the pieces that can only be read whole."""
+    cells: bool = False
+    """Whether its last axis runs over the elements of a MATLAB cell or struct array."""
+    uneven: tuple[int, ...] = ()
+    """The axes along which those differ in length, and were filled up with zeros."""
 
     def __str__(self) -> str:
         return f"{'complex' if self.is_complex else 'real'} {self.shape}"
@@ -167,9 +172,11 @@ def _mat(path: Path) -> Iterator[tuple[str, Stored]]:
             return
         if value.dtype.kind in "cfiu":
             yield name, Stored(value.shape, value.dtype.kind == "c", value.__getitem__, True)
-        elif value.dtype.names and value.size == 1:
+        elif value.dtype.names:
             for field in value.dtype.names:
-                yield from numeric(f"{name}.{field}", value[field].item())
+                yield from numeric(f"{name}.{field}", value[field])
+        elif value.dtype == object:
+            yield from _of_cells(path, (numeric(name, each) for each in value.ravel("F")))
 
     with path.open("rb") as file:
         if matlab.matfile_version(file)[0] == 2:
@@ -196,21 +203,66 @@ def _hdf5(path: Path) -> Iterator[tuple[str, Stored]]:
             values += pairs["real"]
         return values.T if order < 0 else values
 
+    def numeric(name: str, node: Any, depth: int = 0) -> Iterator[tuple[str, Stored]]:
+        """MATLAB keeps a struct as a group, and the elements of a cell as references."""
+        if depth > _DEEPEST:
+            return
+        if isinstance(node, h5py.Group):
+            dot = "." if "MATLAB_class" in node.attrs else "/"
+            for key in node:
+                if not key.startswith("#") and isinstance(
+                    node.get(key, getlink=True), h5py.HardLink
+                ):
+                    yield from numeric(name + dot + key if name else key, node[key], depth + 1)
+        elif not isinstance(node, h5py.Dataset) or not node.shape:
+            return
+        elif h5py.check_ref_dtype(node.dtype):
+            yield from _of_cells(
+                path, (numeric(name, file[at], depth + 1) for at in node[()].ravel())
+            )
+        elif (
+            paired := set(node.dtype.names or ()) == {"real", "imag"}
+        ) or node.dtype.kind in "cfiu":
+            from_matlab = "MATLAB_class" in node.attrs or path.suffix.lower() == ".mat"
+            order = -1 if from_matlab else 1  # MATLAB stores its axes in reverse
+            is_complex = paired or node.dtype.kind == "c"
+            reader = partial(read, node.name, order, _is_written(node))
+            chunks = (node.chunks or _page(node.shape))[::order]
+            yield name, Stored(node.shape[::order], is_complex, reader, from_matlab, chunks)
+
     with h5py.File(path, "r") as file:
-        names: list[str] = []
-        file.visit(names.append)
-        for name in names:
-            dataset = file[name]
-            if name.startswith("#") or not isinstance(dataset, h5py.Dataset) or not dataset.shape:
-                continue
-            paired = set(dataset.dtype.names or ()) == {"real", "imag"}
-            if paired or dataset.dtype.kind in "cfiu":
-                from_matlab = "MATLAB_class" in dataset.attrs or path.suffix.lower() == ".mat"
-                order = -1 if from_matlab else 1  # MATLAB stores its axes in reverse
-                is_complex = paired or dataset.dtype.kind == "c"
-                reader = partial(read, name, order, _is_written(dataset))
-                chunks = (dataset.chunks or _page(dataset.shape))[::order]
-                yield name, Stored(dataset.shape[::order], is_complex, reader, from_matlab, chunks)
+        yield from numeric("", file)
+
+
+def _of_cells(
+    path: Path, cells: Iterator[Iterator[tuple[str, Stored]]]
+) -> Iterator[tuple[str, Stored]]:
+    """The arrays that every element of a cell or struct array has, stacked along a last axis."""
+    elements = [dict(cell) for cell in cells]
+    for name in elements[0] if elements else ():
+        if all(name in element for element in elements):
+            own = [element[name] for element in elements]
+            yield name, own[0] if len(own) == 1 else _stacked(path, own)
+
+
+def _stacked(path: Path, parts: list[Stored]) -> Stored:
+    axes = max(len(part.shape) for part in parts)  # MATLAB drops trailing axes of length 1
+    shapes = np.array([part.shape + (1,) * (axes - len(part.shape)) for part in parts])
+    shape = *shapes.max(axis=0).tolist(), len(parts)
+    is_complex = any(part.is_complex for part in parts)
+
+    @cache
+    def whole() -> np.ndarray:
+        _check_loadable(path, math.prod(shape), "join its cells into one array")
+        found = np.zeros(shape, complex if is_complex else float)
+        for k, (part, own) in enumerate(zip(parts, shapes, strict=True)):
+            found[..., k][tuple(map(slice, own))] = part.read(
+                (slice(None),) * len(part.shape)
+            ).reshape(own)
+        return found
+
+    uneven = tuple(np.flatnonzero(np.ptp(shapes, axis=0)).tolist())
+    return Stored(shape, is_complex, lambda selection: whole()[selection], True, None, True, uneven)
 
 
 def _is_written(dataset: Any) -> bool:

@@ -6,15 +6,17 @@ from typing import Annotated, Any, ClassVar, cast
 import numpy as np
 from pydantic import Field, model_validator
 
-from twin.arrays import Complex, Index, Mask, Real
+from twin.arrays import Complex, Index, Mask, Real, power
 from twin.channel.generated import without_system_keys
 from twin.channel.models import ChannelModel
+from twin.channel.traces.looks import Look
 from twin.channel.traces.reader import TraceReader
 from twin.channel.traces.settings import TraceFile
 from twin.channel.traces.sidecar import Sidecar, is_sidecar
 from twin.errors import InputError, within
 from twin.files import digest, file_stamp
 from twin.streams import Streams
+from twin.world.cell import Cell
 from twin.world.events import EVENTS, Event
 from twin.world.scene import Scene
 from twin.world.ues import MOST_UES
@@ -47,7 +49,13 @@ class Trace(ChannelModel, TraceFile):
 
     def described(self) -> dict[str, Any]:
         sidecar = self._sidecar()
-        return sidecar.settings(whole_band="subband" not in self.select) if sidecar else {}
+        if sidecar:
+            return sidecar.settings(whole_band="subband" not in self.select)
+        return {"cell": {"polarisations": 1}} if self._is_deepmimo else {}
+
+    @property
+    def _is_deepmimo(self) -> bool:
+        return str(self.layout).startswith("deepmimo")
 
     def stand_in(self) -> dict[str, Any]:
         sidecar = self._sidecar()
@@ -63,8 +71,15 @@ class Trace(ChannelModel, TraceFile):
     def fit(self, world: Scene) -> None:
         if sidecar := self._sidecar():
             self._check_keys(world, sidecar)
+        if self._is_deepmimo and not {"columns", "rows"} <= world.cell.model_fields_set:
+            raise InputError(
+                "cell.columns: missing; DeepMIMO's files do not hold their panel, so give its "
+                "bs_antenna.shape as cell.columns and cell.rows. It has one polarisation"
+            )
         reader, cell = self._reader_for(world), world.cell
         available = reader.slots - self.first_slot
+        if reader.slots == available == 1:  # a snapshot is held
+            available = world.slots
         if "slots" not in world.model_fields_set:
             world.slots = max(available, 1)
         if "count" not in world.ues.model_fields_set:
@@ -91,7 +106,7 @@ class Trace(ChannelModel, TraceFile):
         if cell.subbands != reader.subbands or reader.subbands > _MOST_SUBBANDS:
             raise InputError(
                 f"cell.subbands: is {cell.subbands}; {self.path} has {reader.subbands}, and the "
-                f"limit is {_MOST_SUBBANDS}. channel.select.subband takes a single one"
+                f"limit is {_MOST_SUBBANDS}. A smaller number thins the subcarriers"
             )
         if (
             reader.slots * reader.ues * reader.subbands * reader.receivers * cell.antennas
@@ -100,11 +115,15 @@ class Trace(ChannelModel, TraceFile):
             raise InputError(
                 f"channel.path: {self.path} is past the limit of {_MOST_VALUES} values"
             )
-        measured = self._mean_powers(reader)
+        measured = self._mean_powers(reader, world.cell)
+        if self.layout == "deepmimo":
+            self._check_is_ofdm(reader, world)
         if sidecar:
             self._check_array(reader, measured, sidecar)
             if cell.snr_db is not None and self.mean_power is None:
-                self.mean_power = sidecar.unscripted(measured)[: world.ues.count].tolist()
+                self.mean_power = sidecar.unscripted(measured, reader.chosen)[
+                    : world.ues.count
+                ].tolist()
         else:
             self._fit_scale(world, measured[: world.ues.count])
         if cell.snr_db is not None and len(self.mean_power or ()) < world.ues.count:
@@ -118,11 +137,11 @@ class Trace(ChannelModel, TraceFile):
     def _reader_for(self, world: Scene) -> TraceReader:
         sidecar = self._sidecar() if self._is_as_exported() and not self.layout else None
         settings = self.model_copy(update={"axes": sidecar.axes}) if sidecar else self
-        return TraceReader(settings, world.cell)
+        return TraceReader(settings, world.cell, may_thin=self.sidecar_path is None)
 
     def _check_keys(self, world: Scene, sidecar: Sidecar) -> None:
         stored = sidecar.model_dump(include={"axes", "convention", "antenna_order"})
-        stored |= {"reverse": [], "layout": None}
+        stored |= {"reverse": []} | dict.fromkeys(["layout", "panels", "permutation", "fft_size"])
         wrong = [
             (f"channel.{key}", getattr(self, key), value)
             for key, value in stored.items()
@@ -136,7 +155,9 @@ class Trace(ChannelModel, TraceFile):
             )
 
     def _check_array(self, reader: TraceReader, measured: Real, sidecar: Sidecar) -> None:
-        same = [reader.slots, reader.ues] == sidecar.shape[:2]
+        same = reader.slots == sidecar.shape[0] and (
+            reader.ues == sidecar.shape[1] or "ue" in self.select
+        )
         if same and sidecar.power and not self.select:
             same = np.allclose(measured, sidecar.power, rtol=1e-3, atol=0)
         if not same:
@@ -146,24 +167,40 @@ class Trace(ChannelModel, TraceFile):
             )
 
     def _fit_scale(self, world: Scene, measured: Real) -> None:
-        if not measured.all():
-            raise InputError(
-                f"channel.path: UE {measured.argmin()} of {self.path} is zero throughout"
-            )
+        if not measured.any():
+            raise InputError(f"channel.path: every UE of {self.path} is zero throughout")
         if world.cell.snr_db is None:
-            if measured.min() > 1e-2:
+            if measured[measured > 0].min() > 1e-2:
                 raise InputError(
                     f"cell.snr_db: missing; {self.path} has a mean gain of "
                     f"{10 * np.log10(measured.mean()):.0f} dB, so it holds no path loss for a "
                     "link budget"
                 )
         elif self.mean_power is None:
-            self.mean_power = measured.tolist()
+            self.mean_power = np.where(measured > 0, measured, 1).tolist()
 
-    def _mean_powers(self, reader: TraceReader) -> Real:
+    def _check_is_ofdm(self, reader: TraceReader, world: Scene) -> None:
+        """Paths have the same shape as subcarriers, but fall in power, and end in zeros."""
+        powers = power(reader.read(0, 1)[0]).sum(axis=(2, 3))
+        powers = powers[powers.any(axis=1)]
+        falls = (np.diff(powers) <= 0).all() and (powers[:, -1] < 0.1 * powers[:, 0]).any()
+        if not powers.all() or (falls and powers.size > 8):
+            raise InputError(f'channel.layout: {self.path} holds paths; set it to "deepmimo-paths"')
+        if world.cell.snr_db is None and not self.fft_size:
+            raise InputError(
+                "channel.fft_size: missing; a link budget needs DeepMIMO's ofdm.subcarriers (512 "
+                "unless you changed it), by whose root it has divided the channel"
+            )
+
+    def look(self, world: Scene) -> Look:
+        """What the array of a fitted world shows of its panel and its UEs."""
+        return Look.of(self._reader_for(world), world)
+
+    def _mean_powers(self, reader: TraceReader, cell: Cell) -> Real:
         """Each UE's mean power per antenna. Finding it also checks every value of the file."""
         described = self.model_dump(include=set(TraceFile.model_fields))
-        key = digest([described, file_stamp(Path(self.path))])
+        stamps = [file_stamp(Path(path)) for path in (self.path, self.delay_path) if path]
+        key = digest([described, stamps, reader.subbands > 1 and cell.document()])
         if key not in _MEAN_POWERS:
             total = np.zeros(reader.ues)
             for first, values in reader.slabs():
@@ -185,7 +222,10 @@ class Trace(ChannelModel, TraceFile):
 
     def respond(self, slots: Index) -> Complex:
         first = self.first_slot + int(slots[0])
-        values = self._reader.read(first, first + len(slots))[:, : self._ues]
+        if self._reader.slots == 1:
+            values = self._reader.read(0, 1)[:, : self._ues].repeat(len(slots), axis=0)
+        else:
+            values = self._reader.read(first, first + len(slots))[:, : self._ues]
         return (values * self._scale[:, None, None, None]).reshape(len(slots), *self._shape)
 
     def present(self, channel: Complex) -> Mask | None:

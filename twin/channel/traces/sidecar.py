@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from twin.arrays import Real, power
+from twin.arrays import Index, Real, power
 from twin.errors import InputError
 from twin.files import read_text
 from twin.streams import stream
 from twin.world.events import EVENTS, Event
 from twin.world.scene import Scene
 from twin.world.script import Script
+from twin.world.ues import TRACK_KEYS
 
 _PANEL = "columns", "rows", "polarisations", "column_spacing", "row_spacing", "element"
 _SITE = "downtilt_deg", "carrier_ghz", "height_m", "stacked", "stack_tilt_deg"
@@ -65,7 +66,8 @@ class Sidecar(BaseModel, defer_build=True):
         ues["groups"] = [dict(group) for group in ues.get("groups", [])]
         for group in [ues, *ues["groups"]]:
             if group.pop("track_path", None):  # it is not read again, and may be gone
-                group.pop("mobility", None)
+                for key in "mobility", *TRACK_KEYS:
+                    group.pop(key, None)
         shared = {key: self.scenario[key] for key in ("seed", "slot_ms") if key in self.scenario}
         return shared | {"cell": cell, "ues": ues}
 
@@ -85,8 +87,8 @@ class Sidecar(BaseModel, defer_build=True):
         timed = [(event.start_slot(self._slot_s), event) for event in events]
         return sorted(timed, key=lambda pair: pair[0])
 
-    def unscripted(self, measured: Real) -> Real:
-        """What each UE's mean power would have been without the events."""
+    def unscripted(self, measured: Real, chosen: Index) -> Real:
+        """What each chosen UE's mean power would have been without the events."""
         if "snr_db" in self.scenario["cell"]:
             return np.ones(len(measured))
         (slots, ues, *_, antennas), timeline = self.shape, self.timeline()
@@ -95,7 +97,8 @@ class Sidecar(BaseModel, defer_build=True):
             numbers = np.arange(first, min(first + _BLOCK_SLOTS, slots))
             block = script.play(numbers, np.ones((len(numbers), ues, 1, antennas), np.complex64))
             kept += power(block.channel).mean(axis=(2, 3), dtype=float).sum(axis=0)
-        return np.divide(measured * slots, kept, out=np.ones(ues), where=measured * kept > 0)
+        kept = kept[chosen]
+        return np.divide(measured * slots, kept, out=np.ones(len(kept)), where=measured * kept > 0)
 
     @property
     def _slot_s(self) -> float:

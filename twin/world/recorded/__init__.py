@@ -1,0 +1,1 @@
+"""Track files: tables, SUMO's output and GPX."""
