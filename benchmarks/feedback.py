@@ -101,7 +101,7 @@ def network():
     standard = {"preset": "type2-wmmse", "scheduler": "proportional-fair"}
     etype2 = standard | {"plan": {"etype2_combination": 6}}
     memory = standard | {"plan": {"scheme": {"kind": "memory", "bits": 160}}}
-    predictor = {"kind": "predictor", "subbands": 1, "taps": 36}
+    predictor = {"kind": "predictor", "taps": 24}
     both = {"estimator": predictor, "belief": "tracking", "precoder": "moment-wmmse"}
     policies = {
         "eType II": etype2,

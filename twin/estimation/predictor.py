@@ -35,7 +35,8 @@ class Predictor(Estimator):
     """Inputs of the filter: one polarisation's ports, times subbands, times past pilots. Left out:
     48, or 200 for several subbands."""
     subbands: int | None = Field(None, ge=1, le=275)
-    """Neighbouring subbands that it sees. Left out: about half as many as past pilots."""
+    """Neighbouring subbands that it sees. Left out: about half as many as past pilots, or one
+    if the band is not twice as wide as that."""
     memory_slots: float | None = Field(None, ge=1)
     """Time constant of its statistics. Left out: 70 periods of the pilots, or 40 over subbands."""
     refit_slots: int | None = Field(None, ge=1)
@@ -50,8 +51,10 @@ class Predictor(Estimator):
     def start(self, context: Context) -> None:
         ues, bands, period = context.ues, context.cell.subbands, context.pilot_period_slots
         self._size, self._pilots, self._period = context.cell.ports // 2, context.pilots, period
-        cells = (self.taps or (_WIDE_TAPS if bands > 1 else _NARROW_TAPS)) // self._size
-        self._width = width = min(self.subbands or max(round((cells / 2) ** 0.5), 1), bands)
+        width = max(round(((self.taps or _WIDE_TAPS) // self._size / 2) ** 0.5), 1)
+        # In a narrower band it would have too few places to slide to, and so learn too slowly.
+        self._width = width = min(self.subbands or (width if bands >= 2 * width else 1), bands)
+        cells = (self.taps or (_WIDE_TAPS if width > 1 else _NARROW_TAPS)) // self._size
         self._order = max(cells // width, 2)
         self._memory = (self.memory_slots or period * (40 if width > 1 else 70)) / period
         self._refit_after = -(-(self.refit_slots or period * (8 if width > 1 else 2)) // period)

@@ -46,6 +46,8 @@ def _unused(scenario: Scenario) -> Iterator[tuple[str, Any, str]]:
             yield f"traffic.{key}", None, 'traffic.model is "full-buffer"'
     if not scenario.link:
         yield "policies.*.adaptation.*", None, "there is no [link]"
+    if not any(group.track_path for group in ues.each_group()) and not hasattr(channel, "scene"):
+        yield "site.*", None, "there is neither a track file nor a scene"
     for key in "los", "release":
         if key not in type(channel).model_fields:
             yield f"channel.{key}", None, "only uma, umi and rma have it"

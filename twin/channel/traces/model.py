@@ -60,7 +60,7 @@ class Trace(ChannelModel, TraceFile):
     def stand_in(self) -> dict[str, Any]:
         sidecar = self._sidecar()
         source = sidecar.scenario["channel"] if sidecar else {"model": "trace"}
-        built_in = source["model"] != "trace" and ":" not in source["model"]
+        built_in = source["model"] not in ("trace", "ray-traced") and ":" not in source["model"]
         return source if built_in else super().stand_in()
 
     def plays(self, world: Scene, event: Event) -> bool:
