@@ -20,9 +20,14 @@ OUT = Path("results/city")
 SITE = {"position_m": [8, 16], "bearing_deg": 65}
 CELL = {"height_m": 30, "tx_power_dbm": 20, "tilt_deg": 10}
 # In the open, into a side street, behind a block, and on a square without a line of sight.
-STRETCHES = [(20 + 58j, 1), (-4 + 140j, 1j), (60 + 184j, 1), (160 + 167j, 0.96 - 0.28j)]
-SLOTS, SPEED_M_PER_SLOT = 600, 0.042
-EVERY = 4  # of the slots, those that Sionna RT traces for the comparison
+STRETCHES = [
+    (20 + 58j, 1),
+    (-8 + 140j, 0.33 + 0.94j),
+    (30 + 188j, 0.99 - 0.11j),
+    (130 + 176j, 0.96 - 0.28j),
+]
+SLOTS, SPEED_M_PER_SLOT = 1800, 0.042
+EVERY = 12  # of the slots, those that Sionna RT traces for the comparison
 
 
 def timed(function, *given, **named):

@@ -103,7 +103,7 @@ def test_a_network_in_a_scene_hands_a_car_over_and_the_replay_shows_the_building
 
 
 def test_a_twin_with_other_routes_trains_a_model_and_the_scored_routes_are_refused(simulate):
-    Path("others.csv").write_text("ue,t,x,y\n0,0,5,2\n0,1,15,2\n1,0,40,0\n1,1,30,0\n")
+    Path("others.csv").write_text("ue,t,x,y\n0,0,20,-3\n0,1,36,-3\n1,0,40,0\n1,1,30,0\n")
 
     def trained_on(path):
         simulator = {"slots": 100, "ues": {"track_path": path}, "channel": {"depth": 3}}
@@ -111,7 +111,7 @@ def test_a_twin_with_other_routes_trains_a_model_and_the_scored_routes_are_refus
         return simulate(street(policies={"offline-cvae": {"belief": belief}}))
 
     assert trained_on("others.csv").training["labels"].item() > 50
-    with pytest.raises(InputError, match="holds slots on which the run is scored"):
+    with pytest.raises(InputError, match="from the tracks on which the run is scored"):
         trained_on("car.csv")
 
 
@@ -131,7 +131,7 @@ def test_an_llvm_that_cannot_be_used_gets_a_message(monkeypatch):
     ("changes", "cause"),
     [
         ({"channel": CANYON | {"scene": "munchen"}}, "did you mean 'munich'"),
-        ({"channel": CANYON | {"scene": "none.xml"}}, "cannot read none.xml"),
+        ({"channel": CANYON | {"scene": "none.xml"}}, "cannot read .*none.xml"),
         ({"network": {"sites": 7}}, "a scene has no grid"),
         ({"ues": {"indoor_fraction": 0.5}}, "a scene's walls decide that"),
     ],

@@ -228,7 +228,7 @@ def _map_record(buildings: Buildings | None) -> MapRecord | None:
     from matplotlib.image import imsave
 
     picture, shades = io.BytesIO(), np.sqrt(buildings.heights_m - buildings.heights_m.min()).round()
-    imsave(picture, shades, 0, 4 * shades.max() + 1, "Greys", "png", "lower")
+    imsave(picture, shades, 0, 2.2 * shades.max() + 1, "Greys", "png", "lower")
     return MapRecord(
         reach_m=buildings.reach_m, picture=base64.b64encode(picture.getvalue()).decode()
     )

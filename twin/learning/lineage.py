@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from twin.arrays import Index, Real
 from twin.channel.world import CHANNELS, Playback, World
-from twin.files import by_content, digest
+from twin.files import by_content, digest, file_hash
 from twin.streams import stream
 
 SAVED_PRINTS = 2**13
@@ -47,7 +48,7 @@ class Stretch:
         origin = Origin(world, seed)
         return cls(
             end_slot=origin["end_slot"],
-            source=origin["source"] if world.channel.random else None,
+            source=origin["source"] if world.channel.random or origin.follows_tracks else None,
             seed=seed if world.channel.random else None,
             slots=world.slots,
             stride=stride,
@@ -60,6 +61,8 @@ class Stretch:
         if self.source == scored["source"]:
             return self.end_slot > scored["end_slot"] - world.slots
         if world.channel.random and self.seed not in (None, seed):
+            return False
+        if scored.follows_tracks and self.source:
             return False
         return bool(self.prints) and self._matches(world, seed)
 
@@ -105,9 +108,13 @@ class Origin(dict[str, Any]):
     def __init__(self, world: World, seed: int) -> None:
         channel = by_content(CHANNELS.document(world.channel))
         source = [channel, seed] if world.channel.random else channel.get("path", channel)
-        if not world.channel.random and any(group.track_path for group in world.ues.each_group()):
-            source = [source, by_content(world.ues.document())]
-        super().__init__(source=digest(source), end_slot=channel.get("first_slot", 0) + world.slots)
+        first_slot, groups = channel.get("first_slot", 0), world.ues.each_group()
+        self.follows_tracks = not world.channel.random and all(group.track_path for group in groups)
+        """Whether it is of a site, whose places a model may know, but not who drives there when."""
+        if self.follows_tracks:
+            source = sorted(file_hash(Path(str(group.track_path))) for group in groups)
+            first_slot = round(max(group.track_start_s or 0 for group in groups) / world.slot_s)
+        super().__init__(source=digest(source), end_slot=first_slot + world.slots)
         self.world, self.seed = world, seed
 
     @cached_property

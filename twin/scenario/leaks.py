@@ -38,6 +38,11 @@ def _learned(scenario: Scenario) -> Iterator[tuple[str, Stretch]]:
 
 
 def _cause(key: str, world: World, seed: int, stretch: Stretch) -> str:
+    if Origin(world, seed).follows_tracks:
+        return (
+            "has learned from the tracks on which the run is scored; use another track file, or a "
+            "ues.track_start_s after the time that it has seen"
+        )
     if key.endswith(".simulator"):
         return (
             "holds slots on which the run is scored; split the file with slots and "

@@ -86,7 +86,7 @@ class RayTraced(WithSites):
             raise InputError("events: the environment of a scene cannot change")
         if any(group.indoor_fraction for group in groups):
             raise InputError("ues.indoor_fraction: a scene's walls decide that; remove the key")
-        self.scene_hash = store.scene_hash(store.scene_file(self.scene))
+        self.scene_hash = store.scene_hash(self.scene)
         self._drops_ues = not all(group.track_path for group in groups)
         self._fit_sites(world, "uma", _USUAL_MAST_M)
 
@@ -169,7 +169,7 @@ class RayTraced(WithSites):
 
     def _traced(self, function: Any, world: Scene, *given: Any) -> tracer.Arrays:
         path, materials = (
-            str(store.scene_file(self.scene).absolute()),
+            str(store.scene_file(self.scene)),
             tuple(sorted(self.materials.items())),
         )
         setting = tracer.Setting(path, world.cell.carrier_ghz, materials)

@@ -25,22 +25,32 @@ _NEEDS_LLVM = (
 )
 
 
-def scene_file(scene: str) -> Path:
-    """A file of the user's, or one of Sionna RT's by its name."""
+@cache
+def _sionna() -> tuple[str, dict[str, Path]]:
+    """Sionna RT's version, and its own scenes."""
     try:
-        folder = Path(str(metadata.distribution("sionna-rt").locate_file("sionna/rt/scenes")))
+        package = metadata.distribution("sionna-rt")
     except metadata.PackageNotFoundError:
         raise InputError("channel.model: ray tracing needs pip install 'twin[rt]'") from None
+    files = Path(str(package.locate_file("sionna/rt/scenes"))).glob("*/*.xml")
+    return package.version, {path.stem: path for path in sorted(files)}
+
+
+def scene_file(scene: str) -> Path:
+    """A file of the user's, or one of Sionna RT's by its name."""
+    _, known = _sionna()
     if is_path_key("scene", scene):
-        return Path(scene)
-    known = {path.stem: path for path in sorted(folder.glob("*/*.xml"))}
+        return Path(scene).absolute()
     if scene.lower() not in known:
         raise InputError(f"channel.scene: {scene!r} is no .xml file; {suggest(scene, known)}")
     return known[scene.lower()]
 
 
-def scene_hash(path: Path) -> str:
-    """Of its file and the meshes that it names."""
+def scene_hash(scene: str) -> str:
+    """Of its file and the meshes that it names. Sionna RT's own change only with its version."""
+    path, (version, known) = scene_file(scene), _sionna()
+    if path in known.values():
+        return digest([path.stem, version])
     try:
         names = ElementTree.parse(path).iterfind(".//string[@name='filename']")
         meshes = [path.parent / each.get("value", "") for each in names]
@@ -59,7 +69,7 @@ def traced(function: Callable[..., Arrays], scene: str, setting: Setting, *given
     exact = [
         hashlib.sha256(x.tobytes()).hexdigest() if isinstance(x, np.ndarray) else x for x in given
     ]
-    facts = scene, setting.carrier_ghz, setting.materials, metadata.version("sionna-rt")
+    facts = scene, setting.carrier_ghz, setting.materials, _sionna()[0]
     code = file_hash(Path(function.__code__.co_filename))
     path = cache_folder("rays") / f"{function.__name__}-{digest([facts, exact, code])}.npz"
     with writing(path):

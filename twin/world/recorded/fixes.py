@@ -29,7 +29,8 @@ class Fixes:
 
     def add(self, name: str, time: str, x: str, y: str, z: str, line: int, where: Path) -> None:
         try:
-            numbers = self.seconds(time), number(x, "x_m"), number(y, "y_m")
+            x_key, y_key = ("longitude", "latitude") if self.in_degrees else ("x_m", "y_m")
+            numbers = self.seconds(time), number(x, x_key), number(y, y_key)
             height = number(z, "z_m") if z else math.nan
         except InputError as error:
             raise InputError(f"{where}, line {line}: {error}") from None

@@ -19,6 +19,7 @@ from twin.world.ues import Group
 
 _FARTHEST_M = 20_000
 _FASTEST_KMH = 600
+_MOST_SWERVE_M_PER_S, _SWERVE_S = 100, 4  # a change of velocity, and the time that it takes
 _LEAST_EXTENT_M, _LEAST_M_PER_S = 0.5, 0.005  # tracks below both are in degrees
 
 
@@ -129,6 +130,12 @@ def _breaks(
             f"{path}, line {lines[row + 1]:.0f}: the UE is {abs(np.diff(points))[row]:,.1f} m from "
             f"where it was {gaps_s[row]:g} s before, in line {lines[row]:.0f}, which is "
             f"faster than {_FASTEST_KMH} km/h; check the units, and give several UEs a ue column"
+        )
+    swerves = abs(np.diff(np.diff(points) / gaps_s)) > _MOST_SWERVE_M_PER_S
+    if (swerves := swerves & (gaps_s[1:] + gaps_s[:-1] < _SWERVE_S)).any():
+        raise InputError(
+            f"{path}, line {lines[swerves.argmax() + 1]:.0f}: the UE turns more sharply than any "
+            "vehicle could at its speed; give several UEs a ue column"
         )
     return np.empty(0, int)
 

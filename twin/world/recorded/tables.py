@@ -57,7 +57,7 @@ def read_table(path: Path, content: bytes, named: Mapping[str, str]) -> Fixes:
         if not (name := _first(cells, columns["ue"]) if "ue" in columns else "0"):
             raise InputError(f"{path}, line {line}: ue is empty; give it in every row")
         if not fixes.is_simulated:
-            name = re.sub(r"[.,]0*$", "", name.lower()) if name[0].isdigit() else name.lower()
+            name = re.sub(r"^(\d+)[.,]0*$", r"\1", " ".join(name.lower().split()))
         fixes.add(name, time, x, y, z, line, path)
     if "ue" not in columns and rows:
         used = {place for places in columns.values() for place in places}
