@@ -26,7 +26,14 @@ def paper():
             [row["policy"], rate, times, over_rival, f"{row['p5_ue_rate']:.2f}", bits, served]
         )
     headings = ["policy", "bit/s/Hz", "over Type I", "over tracking", "5th pct", "bits", "served"]
-    return markdown.table("paper", headings, rows)
+    same_pilots = [
+        ratio(group, f"{kind}-cvae", "tracked-elevation", "sum_rate")
+        for kind in ("online", "finetuned")
+    ]
+    kl = comparison.runs[0].training.query("policy == 'offline-cvae'")["kl"].mean()
+    return (
+        markdown.table("paper", headings, rows) + f"\nOver tracked-elevation {same_pilots}; KL {kl}"
+    )
 
 
 def stories():
@@ -75,28 +82,10 @@ def worlds():
     return markdown.table("Other worlds", headings, rows)
 
 
-def ablation():
-    changes = {
-        "the CVAE": {},
-        "without probing": {"plan": {"probing": False}},
-        "untrained": {"belief": {"points": 100, "drops": 1, "learning_rate": 1e-9}},
-    }
-    policies = {name: {"preset": "offline-cvae"} | change for name, change in changes.items()}
-    world = {"slots": 2000, "seeds": 5, "policies": policies | {"tracked-type1": {}}}
-    ablated = run("learning-ablation", world, "paper")
-    comparison = twin.compare(ablated, baseline="tracked-type1")
-    rows = [[row["policy"], *own[:2]] for row, own in cells(comparison)]
-    kl = ablated.training.groupby("policy")["kl"].first().to_dict()
-    return (
-        markdown.table("offline-cvae", ["model", "bit/s/Hz", "over tracked-type1"], rows)
-        + f"\nKL {kl}"
-    )
-
-
 def operator():
     return twin.compare(run("operator", {"seeds": 3}, "operator"), baseline="type1").to_text()
 
 
 if __name__ == "__main__":
     OUT.mkdir(parents=True, exist_ok=True)
-    main(paper, stories, worlds, ablation, operator)
+    main(paper, stories, worlds, operator)

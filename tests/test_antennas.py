@@ -149,7 +149,8 @@ def test_each_layout_keeps_its_receive_axis(layout, axes):
     h = gaussian(np.random.default_rng(0), 7, 3, 5, 2, 32)
     np.save("h.npy", h.reshape(h.shape + (1,) * (len(axes) - 5)).transpose(axes))
     order = {"antenna_order": ["pol", "column", "row"], "reverse": [], "mean_power": [1, 1, 1]}
-    read = generate(cell={"snr_db": 0}, **trace("h.npy", layout=layout, **order))
+    cell = {"snr_db": 0, "columns": 4, "rows": 4, "polarisations": 2}
+    read = generate(cell=cell, **trace("h.npy", layout=layout, **order))
     np.testing.assert_allclose(read, h.conj(), atol=1e-6)
 
 

@@ -308,7 +308,7 @@ def test_policies_share_their_handovers_and_a_run_repeats_itself(simulate):
     ("overrides", "message"),
     [
         ({"cell.snr_db": 10}, "needs a link budget"),
-        ({"channel.model": "cdl-a"}, "needs the positions"),
+        ({"channel.model": "cdl-a"}, "needs the path loss"),
         ({"neighbours": {}}, "keep one of the two"),
         ({"network.sites": 3}, r"network\.sites"),
         ({"network.sites": [{"position_m": [0]}], "network.site_distance_m": None}, "position_m"),

@@ -55,7 +55,7 @@ def test_track_files_as_people_save_them_give_the_same_positions(tmp_path, text)
         ("t,x,y\n0,100,0\n#REF!,105,0\n1,110,0\n", "line 3: #REF! is a spreadsheet's error"),
         ("ue,t,x,y\n1,0,100,0\n#N/A,1,110,0\n", "line 3: #N/A is a spreadsheet's error"),
         ("t,x,y\n0,11.0011,48.0002\n1,11.0012,48.0003\n", "degrees .* site.latitude_deg"),
-        ("t,x,y\n0,80,0\n0.5,120,40\n1,90,0\n", "line 3: the UE turns more sharply"),
+        ("t,x,y\n0,80,0\n0.5,120,40\n1,90,0\n1.5,120,50\n", "line 3: the UE zigzags"),
         ("t,lat,lon\n0,48,11\n", "degrees .* site.latitude_deg"),
         ("t,x,y\n0,691000,5334000\n", "km from the base station.* site.position_m"),
         ("t,plate,x,y\n0,A,80,0\n1,B,99,40\n2,A,90,0\n3,B,99,50\n", "track_columns.ue = 'plate'"),

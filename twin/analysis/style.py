@@ -20,6 +20,7 @@ _PRESET_COLOURS = {
     "paper-online": "#EE9988",
     "mixture": "#774411",
     "tracked": "#117733",
+    "tracked-elevation": "#66AA55",
     "finetuned-cvae": "#AA1166",
     "tracked-type1": "#999933",
     "oracle": "#555555",

@@ -26,7 +26,7 @@ class Pretrained(Learned, Simulated):
     """Independent drops of the simulator that share those examples."""
     labels: Literal["channel", "type2"] = "channel"
     """What it learns from: the simulator's channels, or their Type II reports."""
-    label_noise: float = Field(0, ge=0)
+    label_noise: float = Field(0, ge=0, le=1e6)
     """Variance of noise added to the labels, relative to their mean power."""
 
     slots_for_an_example: ClassVar[int] = 8

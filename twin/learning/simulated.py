@@ -11,7 +11,7 @@ from twin.choices import own_code_hash
 from twin.errors import InputError, within
 from twin.exchange import Context
 from twin.files import by_content, digest
-from twin.learning.lineage import SAVED_PRINTS, Stretch, as_facts
+from twin.learning.lineage import SAVED_PRINTS, Origin, Stretch, as_facts
 from twin.learning.store import Saved, cached
 from twin.parts import PolicyPart
 from twin.progress import progress
@@ -51,8 +51,10 @@ class Simulated(PolicyPart):
         return {"simulator": self._lineage(_CHECKED_PRINTS)}
 
     def _lineage(self, most_prints: int) -> list[Stretch]:
-        """Random drops need no record, since no run has their streams."""
+        """Random drops need no record, since no run has their streams, and tracks no prints."""
         world = World.parse(self.simulator).fitted()
+        if (origin := Origin(world, self.seed)).follows_tracks:
+            return [Stretch(**origin)]
         return [] if world.channel.random else [Stretch.of(world, self.seed, most_prints)]
 
     def each_drop(self) -> Iterator[tuple[World, Streams, float]]:

@@ -195,7 +195,7 @@ def _hdf5(path: Path) -> Iterator[tuple[str, Stored]]:
 
     def read(name: str, order: int, whole: bool, selection: Selection) -> np.ndarray:
         if not whole:  # HDF5 would hand out zeros for the rest
-            raise EOFError(f"only part of {name} was ever written")
+            raise EOFError(f"only part of {name.lstrip('/')} was ever written")
         with h5py.File(path, "r") as file:
             values = file[name][selection[::order]]
         if values.dtype.names:

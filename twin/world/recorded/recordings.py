@@ -132,9 +132,11 @@ def _breaks(
             f"faster than {_FASTEST_KMH} km/h; check the units, and give several UEs a ue column"
         )
     swerves = abs(np.diff(np.diff(points) / gaps_s)) > _MOST_SWERVE_M_PER_S
-    if (swerves := swerves & (gaps_s[1:] + gaps_s[:-1] < _SWERVE_S)).any():
+    if (swerves := swerves & (gaps_s[1:] + gaps_s[:-1] < _SWERVE_S)).sum() > max(
+        len(swerves) / 2, 1
+    ):
         raise InputError(
-            f"{path}, line {lines[swerves.argmax() + 1]:.0f}: the UE turns more sharply than any "
+            f"{path}, line {lines[swerves.argmax() + 1]:.0f}: the UE zigzags more sharply than any "
             "vehicle could at its speed; give several UEs a ue column"
         )
     return np.empty(0, int)
