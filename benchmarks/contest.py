@@ -17,7 +17,7 @@ from twin.settings import merged
 OUT = Path("results/contest")
 TUNED = Document.read("challenge").tables["policies"]
 RIVAL, PAPERS_BEST = "tracked", "paper-offline"
-TRACKER = {"kind": "tracking-elevation"}
+TRACKER = {"kind": "tracking"}
 OURS = "adaptive", "adaptive-learned"
 SHORT = {"slots": 2000, "seeds": 5}
 
@@ -28,7 +28,7 @@ def tuned(name, **changes):
 
 def on_both_channels(name, policies, metric, decimals):
     """Each policy's measure and its ratio to the rival's, on UMa and on the trace."""
-    worlds = {"uma": {"seeds": 5, "slots": 4000}, "quadriga": quadriga()}
+    worlds = {"uma": {"seeds": 5}, "quadriga": quadriga()}
     uma, trace = (
         twin.compare(run(f"{name}-{world}", keys | {"policies": policies}), baseline=RIVAL)
         for world, keys in worlds.items()
@@ -63,12 +63,8 @@ def fairness():
 def ablation():
     changes = {
         "no predictor": {"estimator": "ls"},
-        "no elevations": {"belief": "tracking", "plan": {"probe_period_slots": 0}},
-        "the latest codeword as the belief": {
-            "belief": "codeword",
-            "precoder": "wmmse",
-            "plan": {"probe_period_slots": 0},
-        },
+        "the cell's tilt, and no ports for elevation": {"plan": {"aim_period_slots": 0}},
+        "the latest codeword as the belief": {"belief": "codeword", "precoder": "wmmse"},
         "Type II from the UEs in turn": {"plan": {"patience_slots": 0}},
         "the autoencoder in the place of Type II": {"plan": {"scheme": "autoencoder"}},
         "the scheme with memory in its place": {"plan": {"scheme": "memory"}},

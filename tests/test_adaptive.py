@@ -170,22 +170,25 @@ def beam_towards(elevations_deg, slots):
     return (textbook.gaussian(rng, slots, len(sines), 8, 1) * rows[:, None]).reshape(slots, -1, 32)
 
 
-@pytest.mark.parametrize(
-    "own",
-    [
-        {"preset": "tracked-elevation"},
-        {
-            "preset": "adaptive",
-            "plan": {"aim_period_slots": 0, "probe_period_slots": 3},
-            "belief": "tracking-elevation",
-        },
-    ],
-)
-def test_a_ues_elevation_is_found_from_its_power_on_tilted_pilots(own):
+@pytest.mark.parametrize(("slant", "by_elevation"), [(0, True), (1, False)])
+def test_half_the_ports_go_to_elevation_unless_the_other_polarisation_is_stronger(
+    slant, by_elevation
+):
+    h = beam_towards([-10, 0, 10], 100).reshape(100, 3, 2, 16)
+    vertical, horizontal = h[:, :, 0], slant * h[:, :, 1]
+    np.save("h.npy", np.dstack([vertical + horizontal, vertical - horizontal]).conj())
+    world = {"cell": {"snr_db": 10, "tilt_deg": 0}, "channel": {"model": "trace", "path": "h.npy"}}
+    simulation = twin.Simulation(world, "adaptive")
+    *_, last = (simulation.step() for _ in range(100))
+    plus, minus = np.split(last.decision.estimate.basis, 2)
+    assert np.allclose(plus, minus) == by_elevation
+
+
+def test_a_ues_elevation_is_found_from_its_power_on_tilted_pilots():
     elevations_deg = np.array([-12, 0, 12])
     np.save("h.npy", beam_towards(elevations_deg, 600).conj())
     world = {"cell": {"snr_db": 0, "tilt_deg": 0}, "channel": {"model": "trace", "path": "h.npy"}}
-    simulation = twin.Simulation(world, own)
+    simulation = twin.Simulation(world, "tracked-elevation")
     *_, last = (simulation.step() for _ in range(600))
     rows = last.decision.estimate.on_antennas().principal.reshape(3, 8, 4)
     steps = np.angle(np.vecdot(rows[..., :-1], rows[..., 1:]).sum(axis=1))

@@ -183,19 +183,18 @@ def test_settings_that_do_not_fit_are_refused(changes, message):
         twin.check(SMALL, WIDE | changes)
 
 
-def test_the_predictor_bridges_one_occasion_on_other_pilots_and_starts_again_after_two():
+@pytest.mark.parametrize(("moved_ports", "goes_on"), [(4, True), (8, False)])
+def test_the_predictor_starts_again_only_if_most_ports_change(moved_ports, goes_on):
     world = twin.channel.World.parse({"cell": {"snr_db": 10}, "ues": {"count": 1}}).fitted()
     context = twin.Context.of(world, twin.nr.Feedback(), None)
     predictor, present = Predictor().started(context), np.ones(1, bool)
-    tone = np.exp(1j * np.arange(200), dtype=np.complex64)[:, None, None, None] * np.ones(
-        8, np.float32
-    )
+    tone = np.exp(1j * np.arange(200), dtype=np.complex64)[:, None, None, None].repeat(8, axis=3)
+    other = context.pilots.copy()
+    other[1::2, :moved_ports] *= -1
 
-    def error(slot, pilots=context.pilots):
-        received = tone[slot] * (pilots is context.pilots)
-        found = predictor.estimate(twin.Measurement(slot, pilots, received, present, None))
+    def error(slot, pilots):
+        found = predictor.estimate(twin.Measurement(slot, pilots, tone[slot], present, None))
         return abs(found - tone[slot + 1]).max()
 
-    assert [error(slot) for slot in range(100)][-1] < 0.02
-    assert error(100, -context.pilots) == pytest.approx(1) and error(101) < 0.02
-    assert min(error(102, -context.pilots), error(103, -context.pilots), error(104)) > 0.9
+    assert [error(slot, context.pilots) for slot in range(100)][-1] < 0.02
+    assert (error(100, other) < 0.02) == goes_on

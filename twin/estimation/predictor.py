@@ -14,11 +14,11 @@ from twin.channel.world import World
 from twin.exchange import Context, Measurement
 from twin.nr.report import Feedback
 from twin.parts import Estimator
-from twin.world.pilots import same_pilots
 
 _RIDGE = 0.3  # in snapshots' worth of power
 _TAPER = 0.1  # over subbands, the share of a correlation discounted at the filter's whole span
 _NARROW_TAPS, _WIDE_TAPS = 48, 200
+_LEAST_OVERLAP = 0.25
 
 
 class Predictor(Estimator):
@@ -74,8 +74,7 @@ class Predictor(Estimator):
         self._taper, self._blend = self._tapers(), self._blending(bands)
         self._filled, self._fresh = np.zeros((2, ues), int)
         """Each UE's successive pilots, and its examples since the last fit."""
-        self._found, self._in_a_gap = list[Complex](), False
-        self._predictions: deque[Complex] = deque(maxlen=max(first, 1))
+        self._found: list[Complex] = []
 
     def _tapers(self) -> Complex:
         """Correlations over longer lags rest on paths that have since changed."""
@@ -116,17 +115,11 @@ class Predictor(Estimator):
         return self._found[1:]
 
     def estimate(self, measurement: Measurement) -> Complex:
-        """A single occasion on other pilots is a gap, which its own prediction fills."""
-        if same_pilots(measurement.pilots, self._pilots):
-            self._in_a_gap = False
-        elif self._in_a_gap or not self._found:
+        """Its history outlasts a change of pilots that leaves the ports much as they were."""
+        if measurement.pilots is not self._pilots:
+            if power(np.vecdot(measurement.pilots, self._pilots, axis=-2)).mean() < _LEAST_OVERLAP:
+                self._filled.fill(0)
             self._pilots = measurement.pilots
-            self._filled.fill(0)
-        else:
-            self._in_a_gap = True
-            self._predict(self._predictions[0], measurement.present)
-            self._found = []
-            return measurement.received
         self._predict(measurement.received, measurement.present)
         return self._found[0] if self._found else measurement.received
 
@@ -152,7 +145,6 @@ class Predictor(Estimator):
         self._found = [each.swapaxes(1, 2).reshape(received.shape) for each in by_band]
         for each in self._found:
             each[~ready] = received[~ready]
-        self._predictions.append(self._found[0])
 
     def _learn(self, outputs: int) -> None:
         """Only from UEs that heard all the pilots of an example."""

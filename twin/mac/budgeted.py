@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from pydantic import Field
 
-from twin.arrays import Complex, Index, Mask, Real
+from twin.arrays import Index, Mask, Real
 from twin.channel.world import World
 from twin.errors import InputError
 from twin.exchange import Context, Decision, Plan
@@ -17,12 +17,12 @@ from twin.nr import levels
 from twin.nr.codebook import field_bits
 from twin.nr.report import Feedback, Report
 from twin.parts import FeedbackScheme
-from twin.world.pilots import probes, row_offsets
 
 _LEVEL_BITS = 2 * levels.BITS  # are paid for with each report, and mostly come back
 _AGES = 6  # reports older than this are not told apart
 _RATES_IN_A_MEAN = 50
 _MEMORY_SLOTS = 300
+_AIM_PERIOD_S = 5
 _ACK_SWING = 0.25  # how far above or below the expected rate an ACK or a NACK puts the true one
 
 
@@ -36,7 +36,7 @@ class Budgeted(WithCodebooks):
     """Asks for Type II from the UEs whose expected rate gains most from a fresh report.
 
     That favours UEs that are predictable and well apart, and skips those that the base station
-    can serve from their covariance alone. Type I is used only on tilted pilots.
+    can serve from their covariance alone.
     """
 
     bits_per_ue_slot: float = Field(16, gt=0, le=1e12)
@@ -45,11 +45,9 @@ class Budgeted(WithCodebooks):
     """Charged to the budget for each report that is asked for on the downlink."""
     patience_slots: float = Field(25, ge=0)
     """Waiting this long counts as much as the mean gain from a report; 0 asks the UEs in turn."""
-    aim_period_slots: int = Field(5000, ge=0)
-    """Slots between searches for the pilots' best tilt; 0 keeps the cell's."""
-    probe_period_slots: int = Field(0, ge=0, le=10**15)
-    """Slots between single reports of Type I on pilots that are tilted up and down in turn, for a
-    belief that learns elevations; 0 for none."""
+    aim_period_slots: int | None = Field(None, ge=0)
+    """Slots between searches for the pilots' best tilt, and for whether half the ports do better to
+    show elevation than polarisation; 0 keeps the cell's. Left out: 5 s."""
     turn_polarisation: bool = True
     """Send the pilots vertically and horizontally polarised, in place of +-45 degrees."""
     ue_specific: bool = False
@@ -64,14 +62,7 @@ class Budgeted(WithCodebooks):
         super().fit(world)
 
     def changes_pilots(self) -> bool:
-        return any(
-            [
-                self.aim_period_slots,
-                self.probe_period_slots,
-                self.turn_polarisation,
-                self.ue_specific,
-            ]
-        )
+        return self.aim_period_slots != 0 or self.turn_polarisation or self.ue_specific
 
     def least_bytes(self, world: World, feedback: Feedback) -> Iterator[tuple[str, int]]:
         values = self.ue_specific * math.prod(world.shape) * world.cell.antennas
@@ -84,14 +75,11 @@ class Budgeted(WithCodebooks):
             context.feedback.cqi_bits(context.cell.cqi_subbands) + _LEVEL_BITS + self.trigger_bits
         )
         cqi_bits += monitoring_bits(context) * bool(self.monitor_period_slots)
-        self._prices = [
-            _most_bits(scheme, context.max_rank) + cqi_bits for scheme in (self._coarse, self._fine)
-        ]
+        self._price = _most_bits(self._fine, context.max_rank) + cqi_bits
         self._funds, self._delay = 0.0, context.feedback.delay_slots
-        self._aim = Aim(context, self.aim_period_slots, self.ue_specific, self.turn_polarisation)
-        self._probes, self._probe_period = probes(context.cell), 0
-        if row_offsets(context.cell).any():
-            self._probe_period = -(-self.probe_period_slots // self.pilot_period_slots)
+        period = self.aim_period_slots
+        period = round(_AIM_PERIOD_S / context.slot_s) if period is None else period
+        self._aim = Aim(context, period, self.ue_specific, self.turn_polarisation)
         self._ues, self._asked = np.arange(context.ues), np.full(context.ues, -_AGES)
         self._rate_at_age, self._seen = np.zeros((2, context.ues, _AGES))
         self._listening = context.listening
@@ -104,9 +92,7 @@ class Budgeted(WithCodebooks):
     def observe(self, reports: Sequence[Report]) -> None:
         super().observe(reports)
         for report in reports:  # each was paid for as the largest of its kind
-            self._funds += float(
-                np.sum(self._price(report.scheme) - self.trigger_bits - report.bits)
-            )
+            self._funds += float(np.sum(self._price - self.trigger_bits - report.bits))
             self._aim.observe(report)
 
     def acknowledge(self, decision: Decision, rates: Real) -> None:
@@ -129,15 +115,7 @@ class Budgeted(WithCodebooks):
         if slot % self.pilot_period_slots:
             return Plan(self._pilots, [])
         income *= self.pilot_period_slots
-        occasion = slot // self.pilot_period_slots
-        pilots, aim_round = self._aim.pilots(occasion)
-        self._pilots = pilots
-        if aim_round is not None:
-            return self._in_turn(pilots, aim_round, income // self._price(self._coarse))
-        if self._probe_period and (occasion + 1) % self._probe_period == 0:
-            usual_price = self._price(self._coarse) - _LEVEL_BITS
-            probe_round, side = divmod(occasion // self._probe_period, 2)
-            return self._in_turn(self._probes[side], probe_round, income // usual_price)
+        self._pilots = self._aim.pilots(slot // self.pilot_period_slots)
         waited = slot - self._asked
         gain = self._rate_at_age[:, 0] - self._rate_at_age[self._ues, np.minimum(waited, _AGES - 1)]
         gain *= 1 if latest is None else latest.served.weights[: len(gain)]
@@ -145,26 +123,15 @@ class Budgeted(WithCodebooks):
         if latest is not None:  # UEs without data get what is left, in turn
             priority = np.where(latest.waiting, priority, priority.min() - 1 / waited)
         # Savings are spent a little at a time, since a burst of reports cannot all be used.
-        asked = self._buy(self._fine, priority, int(income // self._price(self._fine)) + 2)
+        asked = self._buy(priority, int(income // self._price) + 2)
         self._asked[asked] = slot
         self._ages[slot] = np.minimum(slot - self._asked, _AGES - 1)
-        return self._planned(slot, pilots, [(self._fine, asked)])
+        return self._planned(slot, self._pilots, [(self._fine, asked)])
 
-    def _in_turn(self, pilots: Complex, turn: int, count: float) -> Plan:
-        """Type I from about so many UEs, who are the same in each turn."""
-        most = max(int(count), 1)
-        order = (self._ues - turn * most) % len(self._ues)
-        return Plan(pilots, [(self._coarse, self._buy(self._coarse, -order.astype(float), most))])
-
-    def _price(self, scheme: FeedbackScheme) -> int:
-        return self._prices[scheme is self._fine]
-
-    def _buy(self, scheme: FeedbackScheme, priority: Real, most: int) -> Mask:
+    def _buy(self, priority: Real, most: int) -> Mask:
         """As many of the first UEs by priority as the funds pay for."""
-        listening = int(self._listening.sum())
-        for_probes = _LEVEL_BITS * listening * (scheme is self._fine and self._probe_period > 0)
-        count = min(max(int((self._funds - for_probes) // self._price(scheme)), 0), most, listening)
-        self._funds -= count * self._price(scheme)
+        count = min(max(int(self._funds // self._price), 0), most, int(self._listening.sum()))
+        self._funds -= count * self._price
         chosen = np.zeros(len(priority), bool)
         chosen[np.lexsort((-priority, ~self._listening))[:count]] = True
         return chosen

@@ -26,8 +26,8 @@ from twin.world.scene import Scene
 if TYPE_CHECKING:
     from twin.channel.link import Link
 
-_TARGETS_IN_A_CALL = 100
-_MOST_ANCHORS = 200_000  # times the sites
+_TARGETS_IN_A_CALL = 64  # always, since Sionna RT compiles anew for each number of them
+_MOST_ANCHORS = 400_000  # times the sites
 _MAP_PIXELS, _LOWEST_ROOF_M = 400, 2.5
 _USUAL_HEIGHT_M, _USUAL_MAST_M = 1.5, 25.0
 
@@ -67,7 +67,7 @@ class RayTraced(WithSites):
     """ITU-R P.2040 materials in the place of the scene's, such as { marble = "brick" }."""
     samples: int = Field(200_000, ge=1000, le=10**8)
     """Rays that are shot from each site to find the paths."""
-    anchor_m: float = Field(2, ge=0.01, le=50)
+    anchor_m: float = Field(1, ge=0.01, le=50)
     """Distance between the points of a track that are traced."""
     scene_hash: str | None = None
     """Of the scene and its meshes. It is always filled in."""
@@ -151,7 +151,8 @@ class RayTraced(WithSites):
         targets_m = np.column_stack([points.real, points.imag, z_m])
         solver = self.model_dump(include={"refraction", "diffraction"})
         solver |= {"max_depth": self.depth, "samples_per_src": self.samples}
-        calls = np.split(targets_m, range(_TARGETS_IN_A_CALL, len(z_m), _TARGETS_IN_A_CALL))
+        targets_m = np.pad(targets_m, [(0, -len(z_m) % _TARGETS_IN_A_CALL), (0, 0)], "edge")
+        calls = list(targets_m.reshape(-1, _TARGETS_IN_A_CALL, 3))
         paths = strongest(
             [
                 self._traced(tracer.paths, world, solver, source_m, own)
