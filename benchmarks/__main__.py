@@ -19,6 +19,7 @@ NAMES = [
     "training",
     "commands",
     "peak",
+    "gpu",
 ]
 
 if __name__ == "__main__":

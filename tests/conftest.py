@@ -16,6 +16,7 @@ from twin.scenario.study import Study
 
 ROOT = Path(__file__).parents[1]
 SMALL = {"slots": 60, "cell": {"snr_db": 10}, "ues": {"count": 4}, "policies": {"type1-wmmse": {}}}
+HOSTILE = "_</script><script>document.title='run'</script><img src=x> $a^$"
 TINY_OFFLINE = {
     "preset": "paper-offline",
     "belief": {

@@ -44,8 +44,14 @@ class Learner:
 
 def write_run(path, rates, events=(), one_drop=False, learners=None):
     """`rates` maps each policy to its (seed, slot, ue) rates. Slots are 10 ms."""
+    return write_sweep(path, [({}, rates)], events, one_drop, learners)
+
+
+def write_sweep(path, points, events=(), one_drop=False, learners=None):
+    """Each point is its swept values and its rates."""
     folder, layout, units = RunFolder(path), schemas({}, {}), []
-    for policy, by_seed in rates.items():
+    everyone = [(k, *each) for k, (_, rates) in enumerate(points) for each in rates.items()]
+    for point, policy, by_seed in everyone:
         learner = (learners or {}).get(policy, Learner(""))
         for seed, values in enumerate(by_seed):
             name, (slots, ues) = f"{len(units) + 1:05d}-0", values.shape
@@ -57,7 +63,7 @@ def write_run(path, rates, events=(), one_drop=False, learners=None):
                     settings="",
                     belief=learner.belief,
                     seed=seed,
-                    point=0,
+                    point=point,
                     finished=True,
                 )
             )
@@ -70,15 +76,7 @@ def write_run(path, rates, events=(), one_drop=False, learners=None):
                 log.columns["model_version"][: len(piece)] = versions[first : first + size, None]
                 log.columns["feedback_bits"][:] = 0
                 log.close(first + len(piece))
-    point = PointRecord(
-        values={},
-        world="w",
-        slots=slots,
-        slot_ms=10,
-        ues=ues,
-        one_drop=one_drop,
-        events=list(events),
-    )
+    world = {"slots": slots, "slot_ms": 10, "ues": ues, "one_drop": one_drop, "events": [*events]}
     folder.save_manifest(
         Manifest(
             name="synthetic",
@@ -86,7 +84,7 @@ def write_run(path, rates, events=(), one_drop=False, learners=None):
             seeds=[],
             inputs={},
             columns={},
-            points=[point],
+            points=[PointRecord(values=values, world="w", **world) for values, _ in points],
             units=units,
         )
     )

@@ -32,7 +32,9 @@ def test_the_summary_equals_plain_pandas(simulate):
     for name, (values, tolerance) in expected.items():
         half = stats.t.ppf(0.975, 2) * stats.sem(values)
         assert row[name] == pytest.approx(values.mean(), abs=tolerance), name
-        assert row[f"{name}_high"] - row[name] == pytest.approx(half, abs=3 * tolerance), name
+        high = min(values.mean() + half, 1 if name in ("fairness", "sgcs") else np.inf)
+        ends = pytest.approx([max(values.mean() - half, 0), high], abs=4 * tolerance)
+        assert [row[f"{name}_low"], row[f"{name}_high"]] == ends, name
     assert row["cqi_saturated"] == pytest.approx((present["cqi"] == 15).mean())
 
 
@@ -118,3 +120,14 @@ def test_names_stay_text_in_every_output(tmp_path):
         row["policy"] for row in json.loads((tmp_path / "out.json").read_text())["summary"]
     ] == names
     assert r"\$\textbackslash{}frac\$ 50\% \& \_x &" in (tmp_path / "out.tex").read_text()
+
+
+def test_compare_and_report_show_only_the_chosen_policies_and_the_baseline():
+    run = write_run("r", dict.fromkeys(["first", "second", "third"], np.ones((2, 20, 1))))
+    assert twin.compare(run, policies=["third"], baseline="first").policies == ["first", "third"]
+    printed = cli("compare", "r", "--policy", "first", "--policy", "third", "--format", "json")
+    assert [row["policy"] for row in json.loads(printed.stdout)["summary"]] == ["first", "third"]
+    assert cli("report", "r", "--policy", "third").returncode == 0
+    assert '"second"' not in (page := run.folder.report.read_text()) and '"third"' in page
+    with pytest.raises(InputError, match="did you mean 'third'"):
+        twin.compare(run, policies=["thrid"])

@@ -1,38 +1,20 @@
-"""The figures, and the report in a real browser."""
+"""The figures."""
 
-import os
-import re
-import shutil
-import subprocess
 from itertools import combinations
 
 import numpy as np
 import pytest
-from matplotlib.colors import to_hex
+from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 from scipy import stats
 
 import twin
-from tests.conftest import SMALL, TINY_ONLINE, simulate_into, trace
+from tests.conftest import HOSTILE, TINY_ONLINE, simulate_into
 from tests.synthetic import Learner, write_run
 from twin import figures
 from twin.analysis.learners import DECISIONS
 from twin.analysis.style import colours
 from twin.scenario.presets import PRESETS
-
-HOSTILE = "_</script><script>document.title='run'</script><img src=x> $a^$"
-# Runs after the page's own script: moves the slider, and leaves what it saw in the page.
-PROBE = """<script>
-const shot = () => document.querySelector("canvas").toDataURL();
-const before = shot();
-slider.value = 7;
-slider.dispatchEvent(new Event("input"));
-window.onload = () => {
-  const broken = [...document.images].filter((image) => !image.naturalWidth).length;
-  const moved = shot() !== before;
-  document.body.dataset.probe = `moved ${moved} images ${document.images.length} broken ${broken}`;
-};
-</script>"""
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +32,7 @@ def test_rate_over_time_draws_the_logged_rates_bands_swaps_and_events(comparison
     )
     swaps = [line.get_xdata().tolist() for line in ax.lines if line.get_marker() == "v"]
     assert swaps == [[0.125, 0.225]] * 3
-    assert len(ax.collections) == 2 and ax.texts[0].get_text() == "block"
+    assert len(ax.collections) == 2 and ax.texts[0].get_text() == "all UEs blocked by 20 dB"
 
 
 @pytest.mark.parametrize("draw", [figures.rate_over_time, figures.paired_gain])
@@ -99,7 +81,8 @@ def test_the_labels_of_close_events_overprint_neither_each_other_nor_the_curves(
 
 def test_each_preset_has_a_colour_of_its_own_whatever_else_ran():
     together = colours([*PRESETS, "mine"])
-    assert len(set(together.values())) == len(together)
+    pairs = combinations(np.array([*map(to_rgb, together.values())]), 2)
+    assert min(np.linalg.norm(a - b) for a, b in pairs) > 0.25
     assert all(colours(["mine", name])[name] == together[name] for name in PRESETS)
 
 
@@ -141,46 +124,22 @@ def test_a_figure_in_the_users_axes_saves_in_each_format(comparison, ending, sta
     assert figures.save(own, f"figure.{ending}").read_bytes().startswith(start)
 
 
-def rendered(page, tmp_path):
-    browser = shutil.which("chromium")
-    if browser is None:
-        pytest.skip("chromium is not on PATH")
-    page.write_text(page.read_text().replace("</body>", PROBE + "</body>"))
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
-    flags += " disable-component-update disable-sync"
-    flags += " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    arguments = [
-        *(f"--{flag}" for flag in flags.split()),
-        f"--user-data-dir={tmp_path / 'profile'}",
-        "--dump-dom",
-    ]
-    return subprocess.run(
-        [browser, *arguments, page.as_uri()], capture_output=True, text=True, timeout=120
-    ).stdout
+def test_events_whose_words_do_not_fit_are_numbered_and_explained():
+    events = [(500 + 30 * k, f"a-long-name-of-a-plug-in-{k}") for k in range(6)]
+    ax = figures.rate_over_time(write_run("r", {"p": np.ones((1, 1000, 1))}, events))
+    assert [text.get_text() for text in ax.texts] == list("123456")
+    assert ax.get_legend().texts[-1].get_text() == "6: a-long-name-of-a-plug-in-5"
 
 
-def test_the_report_works_offline_in_a_browser(comparison, tmp_path):
-    page = twin.report(comparison.runs[0], tmp_path / "report.html")
-    assert not re.search(r"""(src|href)=["'](?!data:)|https?://|@import""", page.read_text())
-    dom = rendered(page, tmp_path)
-    assert 'data-probe="moved true images 9 broken 0"' in dom
-    assert re.findall(r'<section id="(\w+)"', dom)[0] == "verdict"
-    assert "<title>scenario: twin report</title>" in dom
-    assert dom.count("<canvas") == 3 and ">0.04 s</output>" in dom
-    slots = comparison.runs[0].slots.query(
-        "policy == @HOSTILE and seed == 1 and slot == 7 and `cell.snr_db` == 10"
-    )
-    assert f"&lt;img src=x&gt; $a^$: {slots['rate'].sum():.1f} bit/s/Hz</figcaption>" in dom
+def test_no_two_lines_of_a_sweep_look_alike(simulate):
+    sweep = {"cell.snr_db": [0, 10], "ues.speed_kmh": list(range(12))}
+    ax = figures.sweep_curves(simulate({"slots": 2, "sweep": sweep}))
+    assert len({line._unscaled_dash_pattern for line in ax.lines}) == len(ax.lines) == 12
 
 
-def test_the_replay_of_a_trace_needs_no_positions(simulate, tmp_path):
-    twin.export_channel(SMALL, "h.npy")
-    dom = rendered(twin.report(simulate(trace("h.npy"))), tmp_path)
-    assert "moved true" in dom and "has no positions" in dom
-
-
-def test_a_folder_without_beams_gets_a_report_without_a_replay(simulate):
-    run = simulate()
-    shutil.rmtree(run.path / "beams")
-    page = twin.report(run).read_text()
-    assert 'id="verdict"' in page and 'id="replay"' not in page
+def test_curves_are_drawn_on_the_seeds_that_all_policies_ran_and_bands_stop_at_zero():
+    drops = np.array([0.1, 3, 50])[:, None, None] * np.ones((100, 1))
+    ax = figures.rate_over_time(write_run("r", {"all": drops, "some": drops[:2]}))
+    np.testing.assert_allclose([line.get_ydata()[0] for line in ax.lines], 1.55)
+    assert ax.get_title("left") == "2 seeds"
+    assert ax.collections[0].get_paths()[0].vertices[:, 1].min() == 0

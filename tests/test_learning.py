@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from tests import plain_cvae
+from tests.conftest import TINY
 from tests.textbook import gaussian
 from twin import InputError
 from twin.arrays import unit
@@ -114,3 +115,17 @@ def test_a_damaged_cached_model_is_trained_again(tmp_path, damage):
         Saved.load(path)
     assert cached("m", [tmp_path], make).networks["a"]["w"].tolist() == [0, 1, 2, 3]
     assert len(made) == 2
+
+
+@pytest.mark.parametrize("name", TINY)
+def test_a_model_trains_the_same_twice_on_the_best_device_here(name, simulate, monkeypatch):
+    """That is a GPU, if there is one."""
+    device, runs = "cuda" if torch.cuda.is_available() else "cpu", []
+    policy = TINY[name] | {"belief": TINY[name]["belief"] | {"device": device}}
+    before = torch.rand(1, generator=torch.manual_seed(5))
+    torch.manual_seed(5)
+    for cache in "first", "second":
+        monkeypatch.setenv("TWIN_CACHE_DIR", cache)
+        runs.append(simulate({"policies": {name: policy}}))
+    assert len(runs[0].training) and torch.rand(1) == before
+    np.testing.assert_allclose(*(run.training["loss"] for run in runs), rtol=1e-4)

@@ -291,7 +291,7 @@ def test_only_the_upgraded_cells_run_a_policy_that_names_others(simulate):
     assert row["spectral_efficiency"] == pytest.approx(goodput.mean())
     page = twin.report(run).read_text()
     assert "Upgraded cells and the others" in page
-    assert page.count("<img") >= 10
+    assert "cell-efficiency-cdf" in page and page.count("data:image/png;base64,i") == 2
 
 
 def test_policies_share_their_handovers_and_a_run_repeats_itself(simulate):

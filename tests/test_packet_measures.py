@@ -7,7 +7,7 @@ import twin
 from tests.conftest import ROOT, trace
 from tests.test_link import LINK, FixedMcs
 from twin import figures
-from twin.analysis.verdict import verdict
+from twin.analysis.overview import verdict
 
 FILES = {"model": "ftp3", "packet_bytes": 20_000, "packets_per_s": 20}
 

@@ -8,7 +8,7 @@ from tests.conftest import ROOT, TINY_OFFLINE, TINY_ONLINE
 from tests.synthetic import Learner, correlated, write_run
 from twin.analysis import timing
 from twin.analysis.course import Course
-from twin.analysis.verdict import verdict
+from twin.analysis.overview import verdict
 
 SLOTS, WINDOW, EVENT = 800, 40, 300
 SLOT = np.arange(SLOTS)

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,8 +17,9 @@ from twin.analysis.digest import Digest, add_layers, add_link, digest_unit, read
 from twin.analysis.learners import Learning, learning_of
 from twin.analysis.logged import Logged
 from twin.analysis.networks import Spread, add_network
+from twin.analysis.script import describe
 from twin.arrays import Real
-from twin.errors import InputError
+from twin.errors import InputError, suggest
 from twin.logs.manifest import PointRecord, UnitRecord
 
 
@@ -92,7 +93,20 @@ class Series:
         return known and same and first.shares_code_with(result)
 
     def shared_seeds(self, other: "Series") -> list[int]:
-        return [seed for seed in self.results if seed in other.results]
+        return common_seeds([self, other])
+
+    def on(self, seeds: Sequence[int]) -> "Series":
+        return Series(self.name, self.belief, {seed: self.results[seed] for seed in seeds})
+
+    @property
+    def is_oracle(self) -> bool:
+        return self.belief == "oracle"
+
+
+def common_seeds(series: Iterable[Series]) -> list[int]:
+    """Those that all of them ran."""
+    ran = [each.results for each in series]
+    return [seed for first in ran[:1] for seed in first if all(seed in own for own in ran)]
 
 
 @dataclass
@@ -130,6 +144,19 @@ class Group:
             kinds.setdefault(slot, {})[kind] = None
         return {slot: ", ".join(kinds[slot]) for slot in sorted(kinds) if slot < self.point.slots}
 
+    @cached_property
+    def script(self) -> dict[int, str]:
+        """The same in words, with their settings."""
+        result = next(r for series in self.series.values() for r in series.results.values())
+        words = describe(self.point.events, result.rows("events")) if self.events else {}
+        return {slot: words[slot] for slot in self.events}
+
+    def learners(self) -> tuple[list[Series], list[Series]]:
+        """The policies that train during the run, and those that train only before it."""
+        learned = [series for series in self.series.values() if series.learning()]
+        online = [series for series in learned if any(unit.online for unit in series.learning())]
+        return online, [series for series in learned if series not in online]
+
     def course(self, by_seed: Real) -> Course:
         """Seeds on a trace share its channel, and so count as one drop."""
         return Course(by_seed.mean(axis=0)[None] if self.point.one_drop else by_seed)
@@ -140,8 +167,11 @@ class Group:
         return self.course(series.sum_rates(seeds) - other.sum_rates(seeds))
 
 
-def collect(runs: Sequence[Logged]) -> list[Group]:
-    """Read the runs once. A policy whose settings, code or data differ gets its run's name too."""
+def collect(runs: Sequence[Logged], policies: Sequence[str] = ()) -> list[Group]:
+    """Read some policies of the runs once, or all.
+
+    A policy whose settings, code or data differ gets its run's name too.
+    """
     runs = list({run.path: run for run in runs}.values())
     names = Counter(run.path.name for run in runs)
     groups: dict[Any, Group] = {}
@@ -167,11 +197,24 @@ def collect(runs: Sequence[Logged]) -> list[Group]:
             f"no unit of {', '.join(str(run.path) for run in runs)} has finished; run it again "
             "to resume"
         )
+    if policies:
+        _keep_only(policies, groups)
     if len({values for _, values in groups}) < len(groups):
         for world, group in groups.items():
             group.keys = {"run": first_run[world]} | group.keys
     _digest_all(list(groups.values()))
     return list(groups.values())
+
+
+def _keep_only(policies: Sequence[str], groups: dict[Any, Group]) -> None:
+    known = dict.fromkeys(name for group in groups.values() for name in group.series)
+    for name in policies:
+        if name not in known:
+            raise InputError(f"there is no policy {name!r}; {suggest(name, known)}")
+    for world, group in list(groups.items()):
+        group.series = {name: own for name, own in group.series.items() if name in policies}
+        if not group.series:
+            del groups[world]
 
 
 def _series_for(result: Result, group: Group, run_name: str) -> Series:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from twin.analysis import tables
+from twin.analysis import formats
 from twin.analysis.logged import Logged
 from twin.analysis.statistics import Statistics
 from twin.errors import InputError
@@ -17,22 +17,26 @@ class Comparison(Statistics):
 
     def to_text(self) -> str:
         """The tables for a terminal."""
-        return tables.as_text(self)
+        return formats.as_text(self)
 
     def export(self, style: str, table: str | None = None) -> str:
         """The tables, or one of them, as "table", "csv", "json" or "latex"."""
-        return tables.export(self, style, table)
+        return formats.export(self, style, table)
 
 
 Runs = Logged | str | Path
 
 
 def compare(
-    *runs: Runs | Sequence[Runs], baseline: str | None = None, window_s: float | None = None
+    *runs: Runs | Sequence[Runs],
+    baseline: str | None = None,
+    window_s: float | None = None,
+    policies: Sequence[str] = (),
 ) -> Comparison:
     """Compare the policies of one run or several.
 
     The baseline is `type1-wmmse` if it ran, and else the first policy that is not an oracle.
+    `window_s` smooths the rates. If `policies` names any, only those and the baseline are read.
     """
     flat = [
         each
@@ -41,6 +45,5 @@ def compare(
     ]
     if not flat:
         raise InputError("name at least one run folder")
-    return Comparison(
-        [run if isinstance(run, Logged) else Logged(run) for run in flat], baseline, window_s
-    )
+    opened = [run if isinstance(run, Logged) else Logged(run) for run in flat]
+    return Comparison(opened, baseline, window_s, policies)

@@ -1,6 +1,7 @@
 """95% intervals: Student's t over seeds, or a block bootstrap over the time of one drop."""
 
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
@@ -14,10 +15,25 @@ OVERLAP_WORTH = 1.5
 _RESAMPLES = 400
 
 
+class Interval(NamedTuple):
+    """A mean with its 95% interval, whose ends are NaN if there is too little to have one."""
+
+    mean: float
+    low: float
+    high: float
+
+    @property
+    def sign(self) -> int:
+        """1 or -1 if it lies clearly above or below zero, and else 0."""
+        return int(self.low > 0) - int(self.high < 0)
+
+
 def over_seeds(values: Real) -> Real:
-    """The half-width for the mean along the first axis, whose entries are independent."""
-    count = len(values)
-    return stdtrit(count - 1, 0.975) * values.std(axis=0, ddof=1) / count**0.5
+    """The half-width for the mean along the first axis, whose entries are independent or NaN."""
+    known = np.isfinite(values)
+    count = np.where(known.sum(axis=0) > 1, known.sum(axis=0), np.nan)
+    squares = ((values - values.sum(axis=0, where=known) / count) ** 2).sum(axis=0, where=known)
+    return stdtrit(count - 1, 0.975) * np.sqrt(squares / (count - 1) / count)
 
 
 @cache

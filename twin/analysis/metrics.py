@@ -17,6 +17,8 @@ class Metric:
     unit: str
     decimals: int
     of: Callable[[Totals], Real]
+    least: float = 0.0
+    most: float = np.inf
 
     @property
     def heading(self) -> str:
@@ -81,6 +83,11 @@ def _packets(totals: Totals, name: str) -> Real:
     return totals.packets[..., PACKET_SUMS.index(name)]
 
 
+def packet_counts(totals: Totals) -> Real:
+    """(ue,): over the whole run."""
+    return _packets(totals, "count").sum(axis=0)
+
+
 def _unfinished_share(totals: Totals) -> Real:
     return ratio(_packets(totals, "unfinished").sum(axis=1), _packets(totals, "count").sum(axis=1))
 
@@ -125,18 +132,25 @@ CELL_METRICS = {
     "sum_rate": Metric("Sum rate", "bit/s/Hz", 2, lambda t: t.rates.sum(axis=1) / t.slots),
     "p5_ue_rate": Metric("5th-pct UE rate", "bit/s/Hz", 3, lambda t: _percentile(_ue_rates(t), 5)),
     "geomean_ue_rate": Metric("Geometric-mean UE rate", "bit/s/Hz", 3, _geometric_mean),
-    "fairness": Metric("Jain fairness", "", 3, _fairness),
-    "median_angle_deg": Metric("Median angle", "deg", 1, _median_angle),
-    "sgcs": Metric("Mean squared cosine", "", 3, _sgcs),
+    "fairness": Metric("Jain fairness", "", 3, _fairness, most=1),
+    "median_angle_deg": Metric("Median angle", "deg", 1, _median_angle, most=90),
+    "sgcs": Metric("Mean squared cosine", "", 3, _sgcs, most=1),
     "feedback_bits": Metric(
         "Feedback", "bit/UE/slot", 1, lambda t: ratio(t.bits, t.present.sum(axis=1))
     ),
 }
 RANK_METRICS = {
-    "mean_rank": Metric("Mean rank", "", 2, lambda t: ratio(t.ranks @ RANKS, t.ranks.sum(axis=1))),
-    **{f"rank_{k}_share": Metric(f"Rank {k}", "share", 3, partial(_rank_share, k)) for k in RANKS},
+    "mean_rank": Metric(
+        "Mean rank", "", 2, lambda t: ratio(t.ranks @ RANKS, t.ranks.sum(axis=1)), 1, 4
+    ),
+    **{
+        f"rank_{k}_share": Metric(f"Rank {k}", "share", 3, partial(_rank_share, k), most=1)
+        for k in RANKS
+    },
 }
-SGCS_METRICS = {f"sgcs_{k}": Metric(f"Layer {k}", "", 3, partial(_layer_sgcs, k)) for k in RANKS}
+SGCS_METRICS = {
+    f"sgcs_{k}": Metric(f"Layer {k}", "", 3, partial(_layer_sgcs, k), most=1) for k in RANKS
+}
 BLOCK_METRICS = {
     "goodput_mbps": Metric("Goodput", "Mbit/s", 2, lambda t: _link(t, "goodput") / t.slots),
     "first_error_rate": Metric(
@@ -144,8 +158,9 @@ BLOCK_METRICS = {
         "",
         3,
         lambda t: ratio(_link(t, "first_errors"), _link(t, "firsts")),
+        most=1,
     ),
-    "resource_use": Metric("Resource use", "", 3, lambda t: _link(t, "busy") / t.slots),
+    "resource_use": Metric("Resource use", "", 3, lambda t: _link(t, "busy") / t.slots, most=1),
 }
 PACKET_METRICS = {
     "user_throughput_mbps": Metric(
@@ -161,7 +176,7 @@ PACKET_METRICS = {
     "p95_packet_delay_ms": Metric(
         "95th-pct delay", "ms", 1, lambda t: _percentile(user_means(t, "delay_ms"), 95)
     ),
-    "unfinished_share": Metric("Unfinished", "", 3, _unfinished_share),
+    "unfinished_share": Metric("Unfinished", "", 3, _unfinished_share, most=1),
 }
 NETWORK_METRICS = {
     "spectral_efficiency": Metric(

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from twin.analysis.digest import LINK_SUMS, Digest, bin_edges, read_columns
-from twin.arrays import Index, Real
-from twin.logs.manifest import PointRecord
+from twin.arrays import Complex, Index, Real
+from twin.logs.manifest import NetworkRecord, PointRecord
+from twin.world.network import folded
 
 HANDOVER_KINDS = ["handover", "ping-pong", "handover-failure"]
 SINR_STEP_DB = 0.25
@@ -68,3 +69,13 @@ def add_network(
     if point.network.upgraded:
         totals.groups = is_upgraded, upgraded > 0
     return Spread(by_cell.sum(axis=0) / point.slots, sinr_counts)
+
+
+def on_the_map(network: NetworkRecord, points: Complex) -> Complex:
+    """Points x + jy, each beside the nearest of the sites that are drawn."""
+    if network.repeat_m is None:
+        return points
+    sites = np.array([complex(x, y) for x, y, _ in network.cells])
+    offsets = folded(points[:, None] - sites, complex(*network.repeat_m))
+    nearest = np.abs(offsets).argmin(axis=1)
+    return sites[nearest] + offsets[np.arange(len(points)), nearest]

@@ -2,6 +2,9 @@
 
 import base64
 import io
+import tomllib
+from collections.abc import Iterator, Sequence
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -10,41 +13,19 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from twin import outputs
-from twin.analysis import tables
-from twin.analysis.collect import Group
+from twin.analysis import charts, overview, replay, tables
+from twin.analysis.charts.chart import DECISION_LABELS, Curve
+from twin.analysis.charts.view import View
 from twin.analysis.comparison import Comparison, Runs, compare
-from twin.analysis.figures import every_figure
-from twin.analysis.figures.networks import on_the_map
-from twin.analysis.style import colours
-from twin.analysis.verdict import verdict
+from twin.analysis.figures import cell_map, ue_heat_map
+from twin.analysis.standing import Standing
+from twin.analysis.verdict import sentences
 from twin.errors import InputError
 from twin.files import user_path
-from twin.phy.directions import AZIMUTHS_DEG
 
-_REPLAY_UES = 40
-_REPLAY_POLICIES = 12
-_NETWORK_PATTERN_STEP = 3
-_CAPTIONS = {
-    "sweep": "The cell's rate against a swept key, with 95% intervals.",
-    "rate-over-time": "The cell's rate. Bands, if any, are 95% intervals over seeds, and so mostly "
-    "show how the drops differ. Beneath are the learners' decisions.",
-    "paired-gain": "Each policy's rate less the baseline's on the same channel. Bands are 95% "
-    "intervals of that difference, at each time by itself.",
-    "cumulative-gain": "What each policy has delivered beyond the baseline so far.",
-    "rate-cdf": "A UE's rate in a slot, unscheduled slots included.",
-    "angle-cdf": "The angle between the true channel and the belief; smaller is better.",
-    "cell-map": "Each cell's spectral efficiency, and where the UEs start. Upgraded cells have a "
-    "red edge.",
-    "sinr-cdf": "The SINR after the receiver, in the slots in which a UE is served.",
-    "ue-efficiency-cdf": "Each UE's throughput over the bandwidth.",
-    "cell-efficiency-cdf": "Each cell's throughput over the bandwidth.",
-    "rank-shares": "The layers that a UE is sent, when it is served.",
-    "throughput-cdf": "Each user's mean packet throughput, unfinished packets included.",
-    "delay-cdf": "Each user's mean packet delay. An unfinished one counts until the run ends.",
-    "ue-heat-map": "Each UE's rate over time.",
-    "training-curves": "The loss of each epoch, as the mean over UEs and seeds.",
-    "rate-against-bits": "The cell's rate against the feedback that it costs, with 95% intervals.",
-}
+# Over all points, these keep the page to some tens of megabytes.
+_MOST_CURVES, _MOST_REPLAYED_UES = 600, 1000
+_CAPTIONS = tomllib.loads((resources.files(__package__) / "page/captions.toml").read_text("utf-8"))
 
 
 def report(
@@ -52,102 +33,93 @@ def report(
     out: str | Path | None = None,
     *,
     baseline: str | None = None,
+    policies: Sequence[str] = (),
+    window_s: float | None = None,
     point: int = 0,
     overwrite: bool = False,
 ) -> Path:
     """Write the page, by default as report.html in the run folder, and return its path.
 
-    Of a sweep, the tables and sweep curves cover every point, and the other figures the one chosen.
+    `baseline`, `policies` and `window_s` are those of `compare`. A sweep's page opens at `point`.
     Only an earlier, unedited report is replaced, unless `overwrite` is set.
     """
-    comparison = compare(run, baseline=baseline)
+    comparison = compare(run, baseline=baseline, policies=policies, window_s=window_s)
     if not 0 <= point < len(comparison.groups):
         raise InputError(f"there is no point {point}; they are 0 to {len(comparison.groups) - 1}")
-    (opened,), group = comparison.runs, comparison.groups[point]
+    (opened,), view = comparison.runs, View(comparison, point)
     path = user_path(out) if out else opened.folder.report
     outputs.check_replaceable(path, "report", overwrite)
-    figures = [
-        {"caption": _CAPTIONS[name.rstrip("-0123456789")], "image": _image(draw())}
-        for name, draw in every_figure(comparison, point)
-    ]
+    standings = [Standing(comparison, group) for group in comparison.groups]
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "page"), autoescape=True
     )
+    environment.policies["json.dumps_kwargs"] = {"default": _plain, "separators": (",", ":")}
     page = environment.get_template("report.html").render(
         manifest=opened.manifest,
         scenario=opened.folder.scenario_text(),
-        verdict=verdict(comparison),
+        groups=comparison.groups,
+        verdict=overview.verdict(comparison, standings),
         notes=[note for note in comparison.notes if note not in comparison.caveats],
-        tables=tables.shown(comparison),
-        figures=figures,
-        point=group.label,
-        replay=_replay(comparison, group),
+        tables=[overview.by_point(standings)] * (len(standings) > 1) + tables.shown(comparison),
+        data={
+            "colours": view.colours,
+            "decisions": DECISION_LABELS,
+            "sweep": _charts(charts.of_the_sweep(view), view),
+            "overall": _charts({"rate-against-bits": charts.curves.rate_against_bits}, view),
+            "first": point,
+            "points": list(_points(comparison, standings, point)),
+        },
     )
     outputs.write_text(path, "report", page)
     return path
 
 
+def _points(comparison: Comparison, standings: list[Standing], first: int) -> Iterator[Any]:
+    """A large sweep has figures only for the points that follow the first one most closely."""
+    curves = np.array([len(group.series) for group in comparison.groups])
+    drawn_ues = [group.point.ues if group.point.network else 10 for group in comparison.groups]
+    sizes = np.array([curves, curves * drawn_ues])
+    before = np.roll(np.roll(sizes, -first, axis=1).cumsum(axis=1), first, axis=1) - sizes
+    for number, standing in enumerate(standings):
+        view, group = View(comparison, number), standing.group
+        point: dict[str, Any] = {
+            "keys": {key: str(value) for key, value in group.keys.items()},
+            "verdict": sentences(standing) if len(standings) > 1 else [],
+        }
+        if before[0, number] < _MOST_CURVES:
+            point["charts"] = _charts(charts.of_one_world(view), view)
+        if before[1, number] < _MOST_REPLAYED_UES:
+            pictures: dict[str, Any] = {"cell-map": cell_map} if group.point.network else {}
+            point["replay"], point["pictures"] = (
+                replay.frames(group),
+                [
+                    {"caption": _CAPTIONS[name], "image": _image(draw(comparison, point=number))}
+                    for name, draw in (pictures | {"ue-heat-map": ue_heat_map}).items()
+                ],
+            )
+        yield point
+
+
+def _charts(named: charts.Charts, view: View) -> list[dict[str, Any]]:
+    return [
+        {"name": name, "caption": _CAPTIONS[name.rstrip("-0123456789")], **vars(chart(view))}
+        for name, chart in named.items()
+    ]
+
+
+def _plain(value: Any) -> Any:
+    """For JSON: values to five digits, with null for NaN; and swept values as text."""
+    if isinstance(value, np.ndarray):
+        if value.ndim > 1:
+            return list(value)
+        return [float(f"{x:.5g}") if abs(x) < np.inf else None for x in value.tolist()]
+    if isinstance(value, Curve):
+        return vars(value) | {"at": {key: str(own) for key, own in value.at.items()}}
+    return vars(value)
+
+
 def _image(ax: Axes) -> str:
     drawing, figure = io.BytesIO(), ax.get_figure(root=True)
     assert figure is not None
-    figure.savefig(drawing, format="svg")
-    return "data:image/svg+xml;base64," + base64.b64encode(drawing.getvalue()).decode()
-
-
-def _replay(comparison: Comparison, group: Group) -> dict[str, Any] | None:
-    """The frames of one seed: where the UEs were, and each policy's beams and rates."""
-    everyone, palette = list(group.series.values()), colours(comparison.policies)
-    seed = next(iter(everyone[0].results))
-    chosen = [s for s in everyone if seed in s.results and s.results[seed].parts["beams"]][
-        :_REPLAY_POLICIES
-    ]
-    if not chosen:
-        return None
-    ues, network, policies = group.point.ues, group.point.network, []
-    drawn = ues if network else min(ues, _REPLAY_UES)
-    for series in chosen:
-        all_rows = series.results[seed].rows("beams")
-        rows = [row for row in all_rows if row["ue"] < drawn]
-        step = _NETWORK_PATTERN_STEP if network else 1
-        patterns = b"".join(bytes(row["pattern"] or len(AZIMUTHS_DEG))[::step] for row in rows)
-        policies.append(
-            {
-                "name": series.name,
-                "colour": palette[series.name],
-                "rates": [round(row["rate"], 2) for row in rows],
-                "sumRates": np.reshape([row["rate"] for row in all_rows], (-1, ues))
-                .sum(axis=1)
-                .round(2)
-                .tolist(),
-                "patterns": base64.b64encode(patterns).decode(),
-            }
-        )
-    mapped = rows[0]["x_m"] is not None
-    if network:
-        points = on_the_map(network, np.array([complex(row["x_m"], row["y_m"]) for row in rows]))
-        rows = [
-            row | {"x_m": p.real, "y_m": p.imag}
-            for row, p in zip(rows, points.tolist(), strict=True)
-        ]
-    return {
-        "seed": seed,
-        "ues": drawn,
-        "cells": network and network.cells,
-        "servedBy": network and [row["cell"] for row in rows],
-        "map": group.point.map and group.point.map.model_dump(),
-        "allUes": ues,
-        "mapped": mapped,
-        "times": [row["time_s"] for row in rows if row["ue"] == 0],
-        "places": [_place(row, mapped) for row in rows],
-        "policies": policies,
-    }
-
-
-def _place(row: dict[str, Any], mapped: bool) -> list[float] | None:
-    """Where to draw a UE: at its position, or else on a ring, in its strongest direction."""
-    if row["azimuth_deg"] is None:
-        return None
-    if mapped:
-        return [round(row["x_m"], 1), round(row["y_m"], 1)]
-    azimuth = np.radians(row["azimuth_deg"])
-    return [round(100 * float(np.cos(azimuth)), 1), round(100 * float(np.sin(azimuth)), 1)]
+    figure.savefig(drawing, format="png", dpi=130)
+    return "data:image/png;base64," + base64.b64encode(drawing.getvalue()).decode()

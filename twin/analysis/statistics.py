@@ -7,26 +7,44 @@ import numpy as np
 import pandas as pd
 
 from twin.analysis import intervals, learners, stories
-from twin.analysis.collect import Group, Result, Series, collect
+from twin.analysis.collect import Group, Result, Series, collect, common_seeds
+from twin.analysis.intervals import Interval
 from twin.analysis.logged import Logged
-from twin.analysis.metrics import CELL_METRICS, METRICS, USUAL_METRICS
+from twin.analysis.metrics import (
+    CELL_METRICS,
+    METRICS,
+    PACKET_METRICS,
+    USUAL_METRICS,
+    packet_counts,
+    ratio,
+)
 from twin.analysis.stories import Row
 from twin.arrays import Real
 from twin.errors import InputError, suggest
 
+DECIDING = "user_throughput_mbps", "spectral_efficiency", "goodput_mbps", "sum_rate"
+"""With packets, what matters is how fast they get through, and not how much was offered."""
 _USUAL_BASELINE = "type1-wmmse"
 _WINDOWS_IN_A_RUN = 20
+_LEAST_PACKETS = 20  # for an interval
+_FROM_PACKETS = np.array([name in PACKET_METRICS or "user_throughput" in name for name in METRICS])
+_LEAST, _MOST = np.array([(metric.least, metric.most) for metric in METRICS.values()]).T
 
 
 class Statistics:
     """Four tables with a column for each swept key. `_low` and `_high` bound 95% intervals."""
 
     def __init__(
-        self, runs: Sequence[Logged], baseline: str | None = None, window_s: float | None = None
+        self,
+        runs: Sequence[Logged],
+        baseline: str | None = None,
+        window_s: float | None = None,
+        policies: Sequence[str] = (),
     ) -> None:
         if window_s is not None and not 0 < window_s < np.inf:
             raise InputError(f"the window must be a positive number of seconds, not {window_s}")
-        self.runs, self.groups, self._window_s = runs, collect(runs), window_s
+        chosen = [*policies, baseline] if policies and baseline is not None else policies
+        self.runs, self.groups, self._window_s = runs, collect(runs, chosen), window_s
         series = [each for group in self.groups for each in group.series.values()]
         self.policies = list(dict.fromkeys(each.name for each in series))
         if baseline is not None and baseline not in self.policies:
@@ -34,7 +52,7 @@ class Statistics:
                 f"there is no policy {baseline!r} to be the baseline; "
                 f"{suggest(baseline, self.policies)}"
             )
-        usual = sorted(series, key=lambda s: (s.name != _USUAL_BASELINE, s.belief == "oracle"))
+        usual = sorted(series, key=lambda s: (s.name != _USUAL_BASELINE, s.is_oracle))
         self.baseline = baseline or usual[0].name
         self._measured: dict[tuple[int, bool], Real] = {}
 
@@ -42,6 +60,11 @@ class Statistics:
     def coded(self) -> bool:
         """Whether every world has a [link], so that goodput is what counts."""
         return all(group.point.coded for group in self.groups)
+
+    @cached_property
+    def deciding(self) -> str:
+        """The first of DECIDING that every policy has in every world."""
+        return next(name for name in DECIDING if self.summary[name].notna().all())
 
     def window_slots(self, group: Group) -> int:
         """Rates are smoothed over this many slots: a twentieth of the run unless set."""
@@ -119,6 +142,13 @@ class Statistics:
                 f"{self.baseline} did not run at {'; '.join(unpaired[:5])}, so nothing is "
                 "paired there."
             )
+        if any(len({frozenset(s.results) for s in g.series.values()}) > 1 for g in self.groups):
+            notes.append(
+                "The policies did not all run the same seeds. Each mean in the summary is over the "
+                "policy's own, so compare them only by the paired differences."
+            )
+        if self.summary["packets"].between(1, _LEAST_PACKETS - 1).any():
+            notes.append(f"A measure of fewer than {_LEAST_PACKETS} packets gets no interval.")
         methods = set(self.summary["interval"]) | set(self.differences["interval"])
         if "seeds" in methods:
             notes.append("Intervals are 95%, from Student's t over seeds.")
@@ -155,39 +185,46 @@ class Statistics:
             self._measured[key] = np.stack([metric.of(totals) for metric in METRICS.values()])
         return self._measured[key]
 
-    def _estimate(
+    def estimate(
         self, group: Group, series: Series, other: Series | None = None
-    ) -> tuple[Real, Real, Row]:
-        """Each measure's mean over seeds, less the other's if given, and its half-width."""
-        seeds = series.shared_seeds(other or series)
-        one_drop = group.point.one_drop or len(seeds) == 1
-        values = np.stack([self._measure(series.results[seed], one_drop) for seed in seeds])
-        if other:
-            values = values - [self._measure(other.results[seed], one_drop) for seed in seeds]
-        mean = values.mean(axis=0)
+    ) -> dict[str, Interval]:
+        """Each measure's mean over seeds, less the other's on the same seeds if it is given.
+
+        A seed without a value, as for want of packets, is left out of that measure.
+        """
+        seeds, both = common_seeds([series, other or series]), [series, *filter(None, [other])]
+        one_drop = _sampling(group, seeds)["interval"] == "blocks"
+        values, *others = (
+            np.stack([self._measure(each.results[seed], one_drop) for seed in seeds])
+            for each in both
+        )
+        values = values - sum(others)
+        known = np.isfinite(values)
+        means = ratio(values.sum(axis=0, where=known), known.sum(axis=0))
         if one_drop:
             stretches = len(series.results[seeds[0]].digest.totals.slots)
-            half = np.array([intervals.over_blocks(row, stretches) for row in mean])
+            half = np.array([intervals.over_blocks(row, stretches) for row in means])
         else:
             half = intervals.over_seeds(values[..., 0])
-        return (
-            mean[:, 0],
-            half,
-            {"seeds": len(seeds), "interval": "blocks" if one_drop else "seeds"},
-        )
+        if min(_packets(each.on(seeds)).sum() for each in both) < _LEAST_PACKETS:
+            half[_FROM_PACKETS] = np.nan
+        possible = (_LEAST - _MOST, _MOST - _LEAST) if other else (_LEAST, _MOST)
+        ends = np.clip([means[:, 0] - half, means[:, 0] + half], *possible)
+        return dict(zip(METRICS, map(Interval, means[:, 0], *ends), strict=True))
 
     def _summary_rows(self, group: Group) -> Iterator[Row]:
         for series in group.series.values():
-            means, halves, how = self._estimate(group, series)
             row: Row = {"policy": series.name}
-            for name, mean, half in zip(METRICS, means, halves, strict=True):
-                row |= {name: mean, f"{name}_low": mean - half, f"{name}_high": mean + half}
+            for name, (mean, low, high) in self.estimate(group, series).items():
+                row |= {name: mean, f"{name}_low": low, f"{name}_high": high}
             results = series.results.values()
             reports = sum(result.digest.cqi_reports for result in results)
             saturated = sum(result.digest.cqi_saturated for result in results)
             costs = pd.DataFrame([_training_cost(result, group) for result in results]).mean()
             row |= {"cqi_saturated": saturated / reports if reports else np.nan, **costs}
-            yield row | how | learners.summarise(series.learning())
+            row |= _sampling(group, list(series.results)) | learners.summarise(series.learning())
+            packets = _packets(series)
+            yield row | {"packets": int(packets.sum()), "users": np.count_nonzero(packets)}
 
     def _pairs(
         self, group: Group, rivals: Callable[[Series], list[str]]
@@ -200,34 +237,29 @@ class Statistics:
 
     def _difference_rows(self, group: Group) -> Iterator[Row]:
         for series, baseline in self._pairs(group, lambda _: [self.baseline]):
-            means, halves, how = self._estimate(group, series, baseline)
-            shared = [baseline.results[seed] for seed in series.shared_seeds(baseline)]
-            levels = np.mean([self._measure(result, False)[:, 0] for result in shared], axis=0)
-            for name, mean, half, level in zip(METRICS, means, halves, levels, strict=True):
-                if np.isnan(mean) and name not in (
-                    USUAL_METRICS if group.point.coded else CELL_METRICS
-                ):
-                    continue
-                percent = 100 * mean / level if level > 1e-9 else np.nan
-                values = {
-                    "difference": mean,
-                    "low": mean - half,
-                    "high": mean + half,
-                    "percent": percent,
-                }
-                yield (
-                    {"policy": series.name, "baseline": baseline.name, "metric": name}
-                    | values
-                    | how
-                )
+            seeds = series.shared_seeds(baseline)
+            levels = self.estimate(group, baseline.on(seeds))
+            always = USUAL_METRICS if group.point.coded else CELL_METRICS
+            for name, (mean, low, high) in self.estimate(group, series, baseline).items():
+                if name in always or not np.isnan(mean):
+                    level = levels[name].mean
+                    row = {"policy": series.name, "baseline": baseline.name, "metric": name}
+                    yield (
+                        row
+                        | _sampling(group, seeds)
+                        | {
+                            "difference": mean,
+                            "low": low,
+                            "high": high,
+                            "percent": 100 * mean / level if level > 1e-9 else np.nan,
+                        }
+                    )
 
     def _crossing_rows(self, group: Group) -> Iterator[Row]:
-        learning = {name: series.learning() for name, series in group.series.items()}
-        online = {name for name, units in learning.items() if any(u.online for u in units)}
-        offline = [name for name, units in learning.items() if units and name not in online]
+        online, offline = group.learners()
 
         def rivals(series: Series) -> list[str]:
-            return [self.baseline, *(offline if series.name in online else [])]
+            return [self.baseline, *(each.name for each in offline if series in online)]
 
         for series, other in self._pairs(group, rivals):
             yield stories.crossing_row(group, series, other, self.window_slots(group))
@@ -235,6 +267,16 @@ class Statistics:
     def _recovery_rows(self, group: Group) -> Iterator[Row]:
         for series in group.series.values() if group.events else ():
             yield from stories.recovery_rows(group, series, self.window_slots(group))
+
+
+def _sampling(group: Group, seeds: Sequence[int]) -> Row:
+    one_drop = group.point.one_drop or len(seeds) == 1
+    return {"seeds": len(seeds), "interval": "blocks" if one_drop else "seeds"}
+
+
+def _packets(series: Series) -> Real:
+    """(seed, ue): how many there were."""
+    return np.array([packet_counts(result.digest.totals) for result in series.results.values()])
 
 
 def _training_cost(result: Result, group: Group) -> Row:

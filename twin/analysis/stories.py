@@ -14,7 +14,7 @@ CROSSING_COLUMNS = [
 ]
 RECOVERY_COLUMNS = [
     *("event", "time_s", "recovery_s", "recovery"),
-    *("recovery_low_s", "recovery_high_s", "window_s"),
+    *("recovery_low_s", "recovery_high_s", "window_s", "description"),
 ]
 NO_MODEL = Timing(words="no model served")
 AHEAD_BEFORE = "first model; ahead before it"
@@ -56,6 +56,7 @@ def recovery_rows(group: Group, series: Series, window: int) -> Iterator[Row]:
         yield {
             "policy": series.name,
             "event": kinds,
+            "description": group.script[slot],
             "time_s": slot * group.slot_s,
             "window_s": window * group.slot_s,
         } | _cells("recovery", taken, group.slot_s)

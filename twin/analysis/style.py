@@ -1,12 +1,15 @@
 """The look that all figures share."""
 
+import textwrap
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import to_hex
+from matplotlib.colors import to_hex, to_rgba_array
 from matplotlib.figure import Figure
 
 from twin.errors import InputError
@@ -14,34 +17,39 @@ from twin.files import replacing
 
 FORMATS = ["png", "svg", "pdf"]
 
-# Okabe and Ito's palette, which colour-blind readers can tell apart, and then Tol's.
 _PRESET_COLOURS = {
-    "paper-offline": "#9999DD",
-    "paper-online": "#EE9988",
-    "mixture": "#774411",
-    "tracked": "#117733",
-    "tracked-elevation": "#66AA55",
-    "finetuned-cvae": "#AA1166",
-    "tracked-type1": "#999933",
-    "oracle": "#555555",
+    "oracle": "#666666",
     "type1-ezf": "#CC79A7",
     "type1-wmmse": "#E69F00",
     "type1-stochastic": "#56B4E9",
-    "type2-wmmse": "#009E73",
+    "type2-wmmse": "#00B5A0",
+    "paper-offline": "#9966EE",
+    "paper-online": "#FF66DD",
+    "tracked-type1": "#999933",
+    "tracked": "#117733",
+    "tracked-elevation": "#55CC44",
+    "mixture": "#774411",
     "offline-cvae": "#0072B2",
-    "online-cvae": "#D55E00",
+    "online-cvae": "#E0301E",
+    "finetuned-cvae": "#AA1166",
     "adaptive": "#332288",
     "adaptive-learned": "#000000",
 }
-_MORE_COLOURS = ["#44AA99", "#AA4499", "#661100"]
+_LEVELS = np.linspace(0, 0.9, 10)
+_BRIGHTNESS = np.array([0.3, 0.59, 0.11])  # of red, green and blue
+_DARKEST, _LIGHTEST = 0.2, 0.62
 
 
 def colours(policies: Sequence[str]) -> dict[str, str]:
-    """A colour for each policy. One that is named after a preset has the same in every run."""
-    unused = [colour for name, colour in _PRESET_COLOURS.items() if name not in policies]
-    spare = [*unused[::-1], *_MORE_COLOURS]
-    spare += [to_hex(matplotlib.colormaps["turbo"](k * 0.618 % 1)) for k in range(len(policies))]
-    return {name: _PRESET_COLOURS.get(name) or spare.pop(0) for name in policies}
+    """A colour for each policy. One that is named after a preset has the same in every run, and
+    each other takes the one that is farthest from those before it."""
+    found = {name: _PRESET_COLOURS[name] for name in policies if name in _PRESET_COLOURS}
+    spare = np.array(list(product(_LEVELS, repeat=3)))
+    spare = spare[(spare @ _BRIGHTNESS > _DARKEST) & (spare @ _BRIGHTNESS < _LIGHTEST)]
+    for name in (name for name in policies if name not in _PRESET_COLOURS):
+        taken = to_rgba_array(["white", *found.values()])[:, None, :3]
+        found[name] = to_hex(spare[((spare - taken) ** 2 @ _BRIGHTNESS).min(axis=0).argmax()])
+    return {name: found[name] for name in policies}
 
 
 def literal(text: object) -> str:
@@ -56,7 +64,7 @@ def axes(
     ax = ax or Figure(figsize=(7, height_in), layout="constrained").subplots()
     ax.set(xlabel=literal(x_label), ylabel=literal(y_label))
     if title:
-        ax.set_title(literal(title), fontsize="medium", loc="left")
+        ax.set_title(literal(textwrap.fill(title, 70, max_lines=2)), fontsize="medium", loc="left")
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(alpha=0.25, linewidth=0.6)
     return ax
@@ -65,7 +73,7 @@ def axes(
 def legend(ax: Axes, entries: Sequence[tuple[Any, str]]) -> Axes:
     """A legend beside the axes. Left to find its entries, it would hide names such as _a."""
     if entries:
-        labels = [literal(name if len(name) <= 40 else name[:39] + "…") for _, name in entries]
+        labels = [literal(textwrap.fill(name, 36, max_lines=3)) for _, name in entries]
         handles = [handle for handle, _ in entries]
         ax.legend(
             handles,
@@ -74,6 +82,7 @@ def legend(ax: Axes, entries: Sequence[tuple[Any, str]]) -> Axes:
             bbox_to_anchor=(1, 1),
             frameon=False,
             fontsize="small",
+            handlelength=3,
             ncols=1 + len(labels) // 17,
         )
     return ax

@@ -1,7 +1,5 @@
-"""A comparison's tables for people and for programs. Users' names stay text in every style."""
+"""A comparison's tables as people read them."""
 
-import json
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -20,10 +18,7 @@ from twin.analysis.metrics import (
     SGCS_METRICS,
 )
 from twin.analysis.statistics import Statistics
-from twin.errors import InputError, suggest
 
-TABLES = ["summary", "differences", "crossings", "recoveries"]
-STYLES = ["table", "csv", "json", "latex"]
 HEADLINE = ["sum_rate", "p5_ue_rate", "median_angle_deg", "feedback_bits"]
 _PACKET_DIFFERENCES = [name for name in PACKET_METRICS if name != "p95_packet_delay_ms"]
 
@@ -48,6 +43,13 @@ def number(value: float, decimals: int, half: float = np.nan, sign: str = "") ->
     return text if np.isnan(half) else f"{text} ± {half:.{decimals}f}"
 
 
+def interval(value: float, low: float, high: float, decimals: int, sign: str = "") -> str:
+    """With a half-width, or with both ends if one was cut to what is possible."""
+    if not abs(low + high - 2 * value) > 10**-decimals / 2:
+        return number(value, decimals, high - value, sign)
+    return "{} ({} to {})".format(*(number(x, decimals, sign=sign) for x in (value, low, high)))
+
+
 def _keys(frame: pd.DataFrame) -> list[str]:
     """The columns up to and including the policy."""
     return list(frame.columns[: frame.columns.get_loc("policy") + 1])
@@ -58,15 +60,19 @@ def _labels(row: dict[str, Any], keys: list[str]) -> list[str]:
 
 
 def measures(comparison: Statistics, title: str, names: list[str]) -> Shown:
-    """Some measures of each policy, with intervals."""
+    """Some measures of each policy, with their intervals and what they were taken over."""
     keys, rows = _keys(comparison.summary), []
+    counts = ["seeds", "users", "packets"] if names[0] in PACKET_METRICS else ["seeds"]
     for row in comparison.summary.to_dict("records"):
-        halves = [np.nan if n == "feedback_bits" else row[f"{n}_high"] - row[n] for n in names]
         cells = [
-            number(row[n], METRICS[n].decimals, half) for n, half in zip(names, halves, strict=True)
+            number(row[n], METRICS[n].decimals)
+            if n == "feedback_bits"
+            else interval(row[n], row[f"{n}_low"], row[f"{n}_high"], METRICS[n].decimals)
+            for n in names
         ]
-        rows.append(_labels(row, keys) + cells)
-    return Shown("summary", title, keys + [METRICS[n].heading for n in names], rows, len(keys))
+        rows.append(_labels(row, keys) + cells + _labels(row, counts))
+    headings = [*keys, *(METRICS[name].heading for name in names), *map(str.title, counts)]
+    return Shown("summary", title, headings, rows, len(keys))
 
 
 def _measured(comparison: Statistics, names: Iterable[str]) -> list[str]:
@@ -140,20 +146,15 @@ def _differences(comparison: Statistics) -> Shown:
     ]
     keys, rows = _keys(frame), []
     by_metric = [frame[frame["metric"] == name].to_dict("records") for name in names]
-    for same_policy in zip(*by_metric, strict=True):
+    for first, *others in zip(*by_metric, strict=True):
         cells = [
-            number(
-                row["difference"],
-                METRICS[row["metric"]].decimals,
-                row["high"] - row["difference"],
-                "+",
-            )
-            for row in same_policy
+            interval(row["difference"], row["low"], row["high"], METRICS[name].decimals, "+")
+            for name, row in zip(names, [first, *others], strict=True)
         ]
-        rows.append(
-            [*_labels(same_policy[0], keys), number(same_policy[0]["percent"], 1, sign="+"), *cells]
-        )
-    headings = [*keys, f"{METRICS[names[0]].label} (%)", *(METRICS[name].heading for name in names)]
+        percent = number(first["percent"], 1, sign="+")
+        rows.append([*_labels(first, keys), percent, *cells, str(first["seeds"])])
+    headings = [*keys, f"{METRICS[names[0]].label} (%)"]
+    headings += [*(METRICS[name].heading for name in names), "Seeds"]
     return Shown(
         "differences", f"Paired differences from {comparison.baseline}", headings, rows, len(keys)
     )
@@ -172,7 +173,7 @@ def shown(comparison: Statistics) -> list[Shown]:
         "overtakes": "Overtakes (95% interval)",
         "repaid": "Early loss repaid (95% interval)",
     }
-    recoveries = {"event": "event", "time_s": "At (s)", "recovery": "Recovery (95% interval)"}
+    recoveries = {"description": "event", "time_s": "At (s)", "recovery": "Recovery (95% interval)"}
     tables = [
         *headline(comparison),
         measures(
@@ -186,92 +187,3 @@ def shown(comparison: Statistics) -> list[Shown]:
         _words("recoveries", "Recovery after scripted events", comparison.recoveries, recoveries),
     ]
     return [table for table in tables if table.rows]
-
-
-def plain(table: Shown) -> str:
-    """A table in aligned columns, with each heading's unit on a line of its own."""
-    split = [re.fullmatch(r"(.*?)(?: (\([^(]*\)))?", heading) for heading in table.headings]
-    head = [[found[k] or "" for found in split if found] for k in (1, 2)]
-    lines = [line for line in head if any(line)] + table.rows
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(len(lines) - len(table.rows), ["-" * width for width in widths])
-    aligned = [
-        "  ".join(
-            cell.ljust(w) if k < table.labels else cell.rjust(w)
-            for k, (cell, w) in enumerate(zip(line, widths, strict=True))
-        )
-        for line in lines
-    ]
-    return "\n".join([table.title, *(line.rstrip() for line in aligned)])
-
-
-def as_text(comparison: Statistics, tables: list[Shown] | None = None) -> str:
-    blocks = [plain(table) for table in (shown(comparison) if tables is None else tables)]
-    return "\n\n".join([*blocks, "\n".join(comparison.notes)]) + "\n"
-
-
-_LATEX = {
-    **{symbol: "\\" + symbol for symbol in "&%$#_{}"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    '"': r"\texttt{\char34}",
-    "[": "{[}",
-    "*": "{*}",
-    "±": r"$\pm$",
-}
-
-
-def _latex(table: Shown) -> str:
-    def line(cells: list[str]) -> str:
-        return " & ".join(cell.translate(str.maketrans(_LATEX)) for cell in cells) + r" \\"
-
-    columns = "l" * table.labels + "r" * (len(table.headings) - table.labels)
-    head = [
-        f"% {table.title}",
-        rf"\begin{{tabular}}{{{columns}}}",
-        r"\hline",
-        line(table.headings),
-        r"\hline",
-    ]
-    return "\n".join([*head, *map(line, table.rows), r"\hline", r"\end{tabular}"])
-
-
-def as_csv(frame: pd.DataFrame) -> str:
-    """CSV in which an apostrophe keeps a spreadsheet from running a name as a formula."""
-
-    def inert(cell: Any) -> Any:
-        return "'" + cell if isinstance(cell, str) and cell.lstrip()[:1] in tuple("=+-@") else cell
-
-    return frame.map(inert).rename(columns=inert).to_csv(index=False, lineterminator="\n")
-
-
-def export(comparison: Statistics, style: str, table: str | None) -> str:
-    """CSV holds one table: the summary, unless another is named."""
-    for word, known in (style, STYLES), (table or TABLES[0], TABLES):
-        if word not in known:
-            raise InputError(f"{word!r} is unknown; {suggest(word, known)}")
-    if style == "csv":
-        return as_csv(getattr(comparison, table or "summary"))
-    if style == "json":
-        frames = {name: getattr(comparison, name) for name in ([table] if table else TABLES)}
-        rows = {
-            name: json.loads(frame.to_json(orient="records", double_precision=15))
-            for name, frame in frames.items()
-        }
-        return (
-            json.dumps(
-                {"baseline": comparison.baseline, "notes": comparison.notes, **rows}, indent=1
-            )
-            + "\n"
-        )
-    tables = [each for each in shown(comparison) if table in (None, each.name)]
-    if style == "table":
-        return as_text(comparison, tables)
-    return (
-        "\n\n".join([*map(_latex, tables), "\n".join(f"% {note}" for note in comparison.notes)])
-        + "\n"
-    )

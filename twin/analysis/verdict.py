@@ -1,22 +1,16 @@
-"""A comparison's outcome, in a few sentences."""
+"""The outcome in one world, in a few sentences."""
 
-from collections import Counter
-from itertools import takewhile
+from collections.abc import Iterator, Sequence
 
 import numpy as np
-import pandas as pd
 
 from twin.analysis import stories, timing
-from twin.analysis.collect import Group
-from twin.analysis.comparison import Comparison
-from twin.analysis.metrics import METRICS, PACKET_METRICS, Metric
-from twin.analysis.stories import Row
+from twin.analysis.collect import Series
+from twin.analysis.intervals import Interval
+from twin.analysis.metrics import PACKET_METRICS, Metric
+from twin.analysis.standing import Standing
+from twin.analysis.tables import number
 
-_MOST_WORLDS = 6
-# A policy can speed up most users by abandoning the slowest. To win, its unfinished share must be
-# within this of the least, which allows for the few packets that any run's end cuts short.
-_UNFINISHED_MARGIN = 0.05
-_AMONG = " of the policies that finish the most packets"
 _LEADS = {
     timing.NO_CROSSING.words: "does not overtake {against} for good",
     timing.WITHIN_NOISE.words: "has no lasting lead over {against} that noise does not explain",
@@ -30,98 +24,91 @@ _REPAYMENTS = {
 }
 
 
-def verdict(comparison: Comparison) -> list[str]:
-    """The most important sentence first. An oracle is a bound, and never the winner."""
-    groups = comparison.groups
-    if len(groups) == 1:
-        return _one_world(comparison, groups[0]) + comparison.caveats
-    wins = Counter(_best(comparison, group)["policy"] for group in groups)
-    name, count = wins.most_common(1)[0]
-    among = _AMONG if any(_passed_over(comparison, group) for group in groups) else ""
-    what = _deciding(comparison)[1].label.lower()
-    lines = [f"{name} has the highest {what}{among} at {count} of {len(groups)} points."]
+def sentences(standing: Standing) -> list[str]:
+    """The most important one first."""
+    lines = [_headline(standing)]
+    if standing.leaders:
+        lines += _against_the_baseline(standing)
+        lines += _online_against_offline(standing)
+        lines += _packets(standing)
+    return [*lines, *_oracles(standing)]
+
+
+def listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def amount(value: float, metric: Metric) -> str:
+    return f"{number(value, metric.decimals)} {metric.unit}"
+
+
+def _headline(standing: Standing) -> str:
+    what, leaders, metric = standing.metric.label.lower(), standing.leaders, standing.metric
+    if not standing.seeds:
+        return "The policies have no seed in common, so they are not ranked."
+    level = amount(standing.level(standing.ranked[0]), metric)
+    if not leaders:
+        return f"No policy wins: the highest {what} is {level}."
+    one_drop = standing.group.point.one_drop or len(standing.seeds) == 1
+    evidence = "on one drop" if one_drop else f"over {len(standing.seeds)} seeds"
+    if len(standing.means) == 1:
+        return f"{leaders[0]} has a {what} of {level} {evidence}."
+    what += " of the policies that finish the most packets" * bool(standing.passed_over)
+    if len(leaders) > 1:
+        levels = listed([number(standing.level(name), metric.decimals) for name in leaders])
+        return (
+            f"{listed(leaders)} cannot be told apart {evidence}. They have the highest {what}, "
+            f"at {levels} {metric.unit}."
+        )
+    lines = [f"{leaders[0]} has the highest {what}: {level} {evidence}."]
     lines += [
-        f"At {g.label}: {' '.join(_one_world(comparison, g)[:2])}" for g in groups[:_MOST_WORLDS]
+        f"That is {_difference(standing.margins[name], metric, name)}."
+        for name in standing.ranked[1:2]
     ]
-    return lines + comparison.caveats
+    return " ".join(lines)
 
 
-def _rows(frame: pd.DataFrame, group: Group) -> list[Row]:
-    for key, value in group.keys.items():
-        frame = frame[frame[key] == value]
-    return [row for row in frame.to_dict("records") if row["policy"] in group.series]
+def _difference(lead: Interval, metric: Metric, other: str) -> str:
+    size = f"{amount(abs(lead.mean), metric)} {'below' if lead.mean < 0 else 'above'} {other}"
+    if np.isnan(lead.low):
+        return f"{size}, with too little data for an interval"
+    low, high = (number(end, metric.decimals, sign="+") for end in lead[1:])
+    return f"{size} (95% interval {low} to {high}){'' if lead.sign else ', which noise explains'}"
 
 
-def _deciding(comparison: Comparison) -> tuple[str, Metric]:
-    """With packets, what matters is how fast they get through, not how much was offered."""
-    summary = comparison.summary
-    names = "user_throughput_mbps", "spectral_efficiency", "goodput_mbps", "sum_rate"
-    name = next(name for name in names if summary[name].notna().all())
-    return name, METRICS[name]
+def _against_the_baseline(standing: Standing) -> Iterator[str]:
+    baseline = standing.comparison.baseline
+    for name in [name for name in standing.ranked if name != baseline][:1]:
+        if lead := standing.lead(name, baseline):
+            bits = standing.means[name]["feedback_bits"].mean
+            yield (
+                f"{name} is {_difference(lead, standing.metric, f'the baseline {baseline}')}. It "
+                f"uses {bits:.1f} feedback bits per UE and slot."
+            )
 
 
-def _ranked(comparison: Comparison, group: Group) -> list[Row]:
-    """Best first, without the oracles unless there is nothing else."""
-    rows, (name, _) = _rows(comparison.summary, group), _deciding(comparison)
-    real = [row for row in rows if not _is_oracle(group, row)]
-    return sorted(real or rows, key=lambda row: -row[name])
+def _online_against_offline(standing: Standing) -> Iterator[str]:
+    """Each policy that trains in the run, against the best that trained only before it."""
+    online, offline = standing.group.learners()
+    for other in sorted(offline, key=lambda series: -standing.level(series.name))[:1]:
+        for series in online:
+            if lead := standing.lead(series.name, other.name):
+                difference = _difference(lead, standing.metric, other.name)
+                yield (
+                    f"Online against offline: over the whole run, {series.name} is {difference}. "
+                    + _crossing(standing, series, other)
+                )
 
 
-def _is_oracle(group: Group, row: Row) -> bool:
-    return group.series[row["policy"]].belief == "oracle"
-
-
-def _passed_over(comparison: Comparison, group: Group) -> list[Row]:
-    """The policies that would rank first, but leave too many packets unfinished."""
-    rows = _ranked(comparison, group)
-    most = min(row["unfinished_share"] for row in rows) + _UNFINISHED_MARGIN
-    return list(takewhile(lambda row: row["unfinished_share"] > most, rows))
-
-
-def _best(comparison: Comparison, group: Group) -> Row:
-    return _ranked(comparison, group)[len(_passed_over(comparison, group))]
-
-
-def _one_world(comparison: Comparison, group: Group) -> list[str]:
-    best, (name, metric) = _best(comparison, group), _deciding(comparison)
-    what, unit, passed_over = metric.label.lower(), metric.unit, _passed_over(comparison, group)
-    among = _AMONG if passed_over else ""
-    claim = f"has the highest {what}{among}:" if len(group.series) > 1 else f"has a {what} of"
-    lines = [
-        f"{best['policy']} {claim} {best[name]:.2f} {unit}, for "
-        f"{best['feedback_bits']:.1f} feedback bits per UE and slot."
-    ]
-    differences = {
-        row["policy"]: row for row in _rows(comparison.differences, group) if row["metric"] == name
-    }
-    lines += [
-        _against_baseline(differences[row["policy"]], unit)
-        for row in _ranked(comparison, group)[len(passed_over) :]
-        if row["policy"] in differences and not _is_oracle(group, row)
-    ][:1]
-    if name in PACKET_METRICS:
-        lines += map(_packets, [best, *passed_over])
-    lines += [
-        _crossing(row)
-        for row in _rows(comparison.crossings, group)
-        if row["against"] != comparison.baseline and row["overtakes"] != stories.NO_MODEL.words
-    ]
-    return lines + [
-        f"With the true channel, {row['policy']} reaches {row[name]:.2f} {unit}."
-        for row in _rows(comparison.summary, group)
-        if _is_oracle(group, row) and row["policy"] != best["policy"]
-    ]
-
-
-def _packets(row: Row) -> str:
-    return (
-        f"{row['policy']} leaves {row['unfinished_share']:.1%} of the packets unfinished, and "
-        f"gives its users {row['user_throughput_mbps']:.2f} Mbit/s on average and "
-        f"{row['p5_user_throughput_mbps']:.2f} at the 5th percentile."
-    )
-
-
-def _crossing(row: Row) -> str:
+def _crossing(standing: Standing, series: Series, other: Series) -> str:
+    window = standing.comparison.window_slots(standing.group)
+    row = stories.crossing_row(standing.group, series, other, window)
+    if row["overtakes"] == stories.NO_MODEL.words:
+        return "None of its models ever served."
     if stories.AHEAD_BEFORE in row["overtakes"]:
         lead = "leads {against} even before its first model serves at {overtakes_s:.4g} s"
     else:
@@ -131,14 +118,19 @@ def _crossing(row: Row) -> str:
     return f"{{policy}} {lead}, and {repaid}.".format_map(row)
 
 
-def _against_baseline(row: Row, unit: str) -> str:
-    side = "above" if row["difference"] > 0 else "below"
-    size = f"{abs(row['difference']):.2f} {unit}" + (
-        f" ({abs(row['percent']):.1f}%)" if np.isfinite(row["percent"]) else ""
-    )
-    sentence = f"{row['policy']} is {size} {side} {row['baseline']}"
-    if np.isnan(row["low"]):
-        return f"{sentence}; the run is too short for an interval."
-    doubt = ", so the two cannot be told apart" if row["low"] <= 0 <= row["high"] else ""
-    interval = f"{row['low']:+.2f} to {row['high']:+.2f}"
-    return f"{sentence}; the 95% interval of the difference is {interval}{doubt}."
+def _packets(standing: Standing) -> Iterator[str]:
+    names = [standing.leaders[0], *standing.passed_over]
+    for name in names if standing.measure in PACKET_METRICS else ():
+        own = {key: interval.mean for key, interval in standing.means[name].items()}
+        yield (
+            f"{name} leaves {own['unfinished_share']:.1%} of the packets unfinished, and "
+            f"gives its users {own['user_throughput_mbps']:.2f} Mbit/s on average and "
+            f"{own['p5_user_throughput_mbps']:.2f} at the 5th percentile."
+        )
+
+
+def _oracles(standing: Standing) -> Iterator[str]:
+    for name, series in standing.group.series.items():
+        if name not in standing.means and set(standing.seeds) <= series.results.keys():
+            level = standing.means_of(series)[standing.measure].mean
+            yield f"With the true channel, {name} reaches {amount(level, standing.metric)}."

@@ -13,7 +13,7 @@ from twin.cli.showing import showing_progress
 from twin.errors import InputError, PartError, suggest
 
 app = typer.Typer(
-    help="A digital twin of a 5G NR FDD multi-user MIMO cell. Start with: twin run quickstart",
+    help="A digital twin of a 5G NR FDD multi-user MIMO network. Start with: twin run quickstart",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -48,8 +48,13 @@ Update = Annotated[
 Baseline = Annotated[
     str | None, Option(metavar="NAME", help="The policy to compare with. Default: type1-wmmse.")
 ]
-PointNumber = Annotated[
-    int, Option(min=0, help="The point of a sweep that single-world figures show.")
+PointNumber = Annotated[int, Option(min=0, help="The point of a sweep to show, counted from 0.")]
+Shown = Annotated[
+    list[str] | None,
+    Option("--policy", metavar="NAME", help="Show only this policy and any --baseline."),
+]
+Window = Annotated[
+    float | None, Option(help="Smoothing of the rate. Default: a twentieth of the run.")
 ]
 
 
@@ -226,6 +231,7 @@ def dataset(
 def compare(
     folders: Annotated[list[Path], Argument(metavar="DIR...", help="Run folders.")],
     baseline: Baseline = None,
+    policy: Shown = None,
     style: Annotated[
         str | None,
         Option(
@@ -244,9 +250,7 @@ def compare(
     out: Annotated[
         Path | None, Option(metavar="FILE", help="Write here instead of printing.")
     ] = None,
-    window_s: Annotated[
-        float | None, Option(help="Smoothing of the rate. Default: a twentieth of the run.")
-    ] = None,
+    window_s: Window = None,
     figures: Annotated[
         Path | None, Option(metavar="DIR", help="Also save every figure here.")
     ] = None,
@@ -261,7 +265,9 @@ def compare(
         raise InputError(
             f"--figure-format: {figure_format!r} is unknown; {suggest(figure_format, formats)}"
         )
-    comparison = analysis.compare(folders, baseline=baseline, window_s=window_s)
+    comparison = analysis.compare(
+        folders, baseline=baseline, window_s=window_s, policies=policy or ()
+    )
     by_ending = {".csv": "csv", ".json": "json", ".tex": "latex"}.get(
         out.suffix.lower() if out else "", "table"
     )
@@ -295,13 +301,23 @@ def report(
         Path | None, Option(metavar="FILE.html", help="Default: DIR/report.html.")
     ] = None,
     baseline: Baseline = None,
+    policy: Shown = None,
+    window_s: Window = None,
     point: PointNumber = 0,
     overwrite: Overwrite = False,
 ) -> None:
     """Write one self-contained HTML page about a run."""
     from twin import analysis
 
-    path = analysis.report(folder, out, baseline=baseline, point=point, overwrite=overwrite)
+    path = analysis.report(
+        folder,
+        out,
+        baseline=baseline,
+        policies=policy or (),
+        window_s=window_s,
+        point=point,
+        overwrite=overwrite,
+    )
     print(f"Wrote {path}")
 
 

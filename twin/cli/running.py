@@ -28,9 +28,9 @@ def run_and_show(
             f"{error}. Finished units are kept, and the same command resumes"
         ) from None
     if comparison:
-        from twin.analysis import tables
+        from twin.analysis import formats, tables
 
-        print(tables.as_text(comparison, tables.headline(comparison)))
+        print(formats.as_text(comparison, tables.headline(comparison)))
         print(f"Logs: {opened.path}\nFigure: {opened.folder.figure}")
     if message := failures(opened):
         sys.exit(f"error: {message}")

@@ -117,7 +117,7 @@ class Predictor(Estimator):
     def estimate(self, measurement: Measurement) -> Complex:
         """Its history outlasts a change of pilots that leaves the ports much as they were."""
         if measurement.pilots is not self._pilots:
-            if power(np.vecdot(measurement.pilots, self._pilots, axis=-2)).mean() < _LEAST_OVERLAP:
+            if power(np.vecdot(measurement.pilots.mT, self._pilots.mT)).mean() < _LEAST_OVERLAP:
                 self._filled.fill(0)
             self._pilots = measurement.pilots
         self._predict(measurement.received, measurement.present)

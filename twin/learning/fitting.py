@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
@@ -24,9 +24,15 @@ M = TypeVar("M", bound=torch.nn.Module)
 
 
 @contextmanager
-def _seeded(rng: np.random.Generator) -> Iterator[None]:
-    with one_thread(), torch.random.fork_rng(devices=[]):
-        torch.manual_seed(int(rng.integers(2**63)))
+def _seeded(rng: np.random.Generator, device: str = "cpu") -> Iterator[None]:
+    """A model's new tensors are made on the device, and its random draws leave no trace."""
+    seed, gpus = int(rng.integers(2**63)), [device] * (device != "cpu")
+    with one_thread(), torch.random.fork_rng(gpus), ExitStack() as stack:
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            stack.enter_context(torch.device(gpu))
+            stack.enter_context(torch.cuda.device(gpu))
+            torch.cuda.manual_seed(seed)
         yield
 
 
@@ -85,7 +91,7 @@ def train(
     parameters: list[torch.Tensor] = [each for each in model.parameters() if each.requires_grad]
     optimiser, per_epoch = Adam(parameters), -(-count // batch)
     steps, losses = range(epochs * per_epoch), np.zeros(epochs)
-    with _seeded(rng):
+    with _seeded(rng, device):
         for step in progress(steps, label) if label else steps:
             epoch, place = divmod(step, per_epoch)
             if place == 0:

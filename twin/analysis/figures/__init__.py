@@ -6,23 +6,17 @@ among those of a sweep, by its place or its swept values; the default is the fir
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 from matplotlib.axes import Axes
 
+from twin.analysis import charts
+from twin.analysis.charts import curves, distributions, over_time
+from twin.analysis.charts.chart import Chart
+from twin.analysis.charts.view import Names, Point, Source, View
 from twin.analysis.comparison import Comparison
-from twin.analysis.figures.curves import rate_against_bits, sweep_curves, training_curves
-from twin.analysis.figures.distributions import (
-    angle_cdf,
-    packet_cdf,
-    packet_means,
-    rank_counts,
-    rank_shares,
-    rate_cdf,
-    ue_heat_map,
-)
-from twin.analysis.figures.networks import cell_map, efficiency_cdf, sinr_cdf
-from twin.analysis.figures.over_time import cumulative_gain, paired_gain, rate_over_time
-from twin.analysis.figures.view import Point, View
+from twin.analysis.figures.drawing import draw
+from twin.analysis.figures.pictures import cell_map, ue_heat_map
 from twin.analysis.style import save
 
 __all__ = [
@@ -45,26 +39,138 @@ __all__ = [
 ]
 
 
+def rate_over_time(
+    source: Source, *, point: Point = 0, policies: Names = None, ax: Axes | None = None
+) -> Axes:
+    """The smoothed sum rate or goodput, with scripted events and the learners' decisions.
+
+    Unless `policies` names it, an oracle is given in the legend only, to keep the rest legible.
+    """
+    return _drawn(over_time.rate_over_time, View(source, point, policies), ax)
+
+
+def paired_gain(
+    source: Source,
+    *,
+    baseline: str | None = None,
+    point: Point = 0,
+    policies: Names = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Each policy's smoothed rate less the baseline's. An oracle is drawn only if named.
+
+    A band is the 95% interval of that difference: over seeds, or over time on one drop.
+    """
+    return _drawn(over_time.paired_gain, View(source, point, policies, baseline), ax)
+
+
+def cumulative_gain(
+    source: Source,
+    *,
+    baseline: str | None = None,
+    point: Point = 0,
+    policies: Names = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """What each policy has delivered beyond the baseline. An oracle is drawn only if named."""
+    return _drawn(over_time.cumulative_gain, View(source, point, policies, baseline), ax)
+
+
+def sweep_curves(
+    source: Source,
+    key: str | None = None,
+    *,
+    metric: str | None = None,
+    paired: bool = False,
+    policies: Names = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """A measure against a swept key (by default the first), with a line for each other setting.
+
+    With `paired`, it is each policy's difference from the baseline.
+    """
+    return _drawn(curves.sweep_curves, View(source, 0, policies), ax, key, metric, paired)
+
+
+def rate_against_bits(source: Source, *, policies: Names = None, ax: Axes | None = None) -> Axes:
+    """Sum rate or goodput against feedback, with a mark for each policy at each point."""
+    return _drawn(curves.rate_against_bits, View(source, 0, policies), ax)
+
+
+def training_curves(
+    source: Source, *, point: Point = 0, policies: Names = None, ax: Axes | None = None
+) -> Axes:
+    """The loss of each epoch, job after job, as the mean over UEs and seeds."""
+    return _drawn(curves.training_curves, View(source, point, policies), ax)
+
+
+def rate_cdf(
+    source: Source, *, point: Point = 0, policies: Names = None, ax: Axes | None = None
+) -> Axes:
+    """The distribution of a UE's rate in a slot, unscheduled slots included."""
+    return _drawn(distributions.rate_cdf, View(source, point, policies), ax)
+
+
+def angle_cdf(
+    source: Source, *, point: Point = 0, policies: Names = None, ax: Axes | None = None
+) -> Axes:
+    """The distribution of the angle between the true channel and the belief."""
+    return _drawn(distributions.angle_cdf, View(source, point, policies), ax)
+
+
+def packet_cdf(
+    source: Source,
+    column: str = "throughput_mbps",
+    *,
+    point: Point = 0,
+    policies: Names = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The distribution over users of their packets' mean "throughput_mbps" or "delay_ms".
+
+    An unfinished packet counts until the run's end. The users of all seeds are pooled.
+    """
+    return _drawn(distributions.packet_cdf, View(source, point, policies), ax, column)
+
+
+def rank_shares(
+    source: Source, *, point: Point = 0, policies: Names = None, ax: Axes | None = None
+) -> Axes:
+    """How often a UE that is served is sent 1, 2, 3 or 4 layers."""
+    return _drawn(distributions.rank_shares, View(source, point, policies), ax)
+
+
+def sinr_cdf(
+    source: Source, *, point: Point = 0, policies: Names = None, ax: Axes | None = None
+) -> Axes:
+    """The distribution of a served UE's SINR after its receiver, in a network."""
+    return _drawn(distributions.sinr_cdf, View(source, point, policies), ax)
+
+
+def efficiency_cdf(
+    source: Source,
+    *,
+    of_cells: bool = False,
+    point: Point = 0,
+    policies: Names = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The distribution of the UEs' or the cells' throughput over the bandwidth, in a network."""
+    return _drawn(distributions.efficiency_cdf, View(source, point, policies), ax, of_cells)
+
+
 def every_figure(
     comparison: Comparison, point: Point = 0
 ) -> Iterator[tuple[str, Callable[[], Axes]]]:
     """The name of each figure that has something to show, and the call that draws it."""
-    view = View(comparison, point, None)
-    for k, key in enumerate(view.group.keys):
-        yield f"sweep-{k + 1}", partial(sweep_curves, comparison, key)
-    drawn: dict[str, Callable[..., Axes]] = {"rate-over-time": rate_over_time}
+    view = View(comparison, point)
+    drawn = charts.of_the_sweep(view) | charts.of_one_world(view)
+    for name, chart in (drawn | {"rate-against-bits": curves.rate_against_bits}).items():
+        yield name, partial(_drawn, chart, view, None)
+    yield "ue-heat-map", partial(ue_heat_map, comparison, point=point)
     if view.group.point.network:
-        drawn |= {"cell-map": cell_map, "sinr-cdf": sinr_cdf, "ue-efficiency-cdf": efficiency_cdf}
-        drawn["cell-efficiency-cdf"] = partial(efficiency_cdf, of_cells=True)
-    if view.rivals:
-        drawn |= {"paired-gain": paired_gain, "cumulative-gain": cumulative_gain}
-    drawn |= {"rate-cdf": rate_cdf, "angle-cdf": angle_cdf, "ue-heat-map": ue_heat_map}
-    if any(rank_counts(series)[1:].any() for series in view.series):
-        drawn["rank-shares"] = rank_shares
-    if any(result.training for series in view.series for result in series.results.values()):
-        drawn["training-curves"] = training_curves
-    if any(len(packet_means(series, "delay_ms")) for series in view.series):
-        drawn |= {"throughput-cdf": packet_cdf, "delay-cdf": partial(packet_cdf, column="delay_ms")}
-    for name, draw in drawn.items():
-        yield name, partial(draw, comparison, point=point)
-    yield "rate-against-bits", partial(rate_against_bits, comparison)
+        yield "cell-map", partial(cell_map, comparison, point=point)
+
+
+def _drawn(chart: Callable[..., Chart], view: View, ax: Axes | None, *settings: Any) -> Axes:
+    return draw(chart(view, *settings), view.colours, ax)

@@ -66,7 +66,8 @@ class Anchors:
             for zenith, azimuth in [("zod", "aod"), ("zoa", "aoa")]
         )
         before_m, after_m = (
-            LIGHT_M_PER_S * self.paths["delay_s"][k] + sign * np.vecdot(towards, step_m[:, None]) / 2
+            LIGHT_M_PER_S * self.paths["delay_s"][k]
+            + sign * np.vecdot(towards, step_m[:, None]) / 2
             for k, towards, sign in zip((anchors, others), arrival, (-1, 1), strict=True)
         )
         misfit = ((before_m[..., None] - after_m[:, None]) / _LENGTH_ERROR_M) ** 2

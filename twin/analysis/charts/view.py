@@ -3,12 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from matplotlib.axes import Axes
-
-from twin.analysis.collect import Group, Series
+from twin.analysis.collect import Group, Series, common_seeds
 from twin.analysis.comparison import Comparison, Runs, compare
 from twin.analysis.course import Course
-from twin.analysis.style import axes, colours
+from twin.analysis.style import colours
+from twin.analysis.verdict import counted
 from twin.errors import InputError, suggest
 
 Source = Comparison | Runs
@@ -17,13 +16,13 @@ Names = Sequence[str] | None
 
 
 class View:
-    """The chosen policies in one world."""
+    """The chosen policies in one world, on the seeds that all of them ran if there are any."""
 
     def __init__(
-        self, source: Source, point: Point, policies: Names, baseline: str | None = None
+        self, source: Source, point: Point = 0, policies: Names = None, baseline: str | None = None
     ) -> None:
         self.comparison = source if isinstance(source, Comparison) else compare(source)
-        self.colours, groups = colours(self.comparison.policies), self.comparison.groups
+        self.policies, groups = policies, self.comparison.groups
         if isinstance(point, Mapping):
             matching = [group for group in groups if point.items() <= group.keys.items()]
         else:
@@ -35,21 +34,33 @@ class View:
         self.group: Group = matching[0]
         self.baseline = baseline or self.comparison.baseline
         for name in [*(policies or ()), self.baseline]:
-            if name not in self.colours:
-                raise InputError(f"there is no policy {name!r}; {suggest(name, self.colours)}")
-        self.series = [s for s in self.group.series.values() if not policies or s.name in policies]
+            if name not in (known := self.comparison.policies):
+                raise InputError(f"there is no policy {name!r}; {suggest(name, known)}")
+        self.series = self.chosen_in(self.group)
         other = self.group.series.get(self.baseline)
         self.rivals = [
             series
             for series in self.series
-            if other and series is not other and series.shared_seeds(other)
-            if policies or series.belief != "oracle"
+            if other and series.name != other.name and series.shared_seeds(other)
+            if policies or not series.is_oracle
         ]
         """Those that can be paired with the baseline. An oracle counts only if it is named."""
+
+    @property
+    def colours(self) -> dict[str, str]:
+        return colours(self.comparison.policies)
+
+    @property
+    def title(self) -> str:
+        counts = {len(series.results) for series in self.series}
+        seeds = counted(min(counts), "seed") if common_seeds(self.series) else "different seeds"
+        return "; ".join(filter(None, [self.group.label, seeds]))
+
+    def chosen_in(self, group: Group) -> list[Series]:
+        chosen = [s for s in group.series.values() if not self.policies or s.name in self.policies]
+        seeds = common_seeds(chosen)
+        return [series.on(seeds) for series in chosen] if seeds else chosen
 
     def leads(self) -> list[tuple[Series, Course]]:
         """Each rival's rate less the baseline's."""
         return [(s, self.group.lead(s, self.group.series[self.baseline])) for s in self.rivals]
-
-    def axes(self, ax: Axes | None, x_label: str, y_label: str) -> Axes:
-        return axes(ax, x_label, y_label, self.group.label)
