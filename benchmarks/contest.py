@@ -19,6 +19,11 @@ TUNED = Document.read("challenge").tables["policies"]
 RIVAL, PAPERS_BEST = "tracked", "paper-offline"
 TRACKER = {"kind": "tracking"}
 OURS = "adaptive", "adaptive-learned"
+IDLE = {
+    "pilots at ±45°": {"plan": {"turn_polarisation": False}},
+    "trust not learned": {"belief": TRACKER | {"calibration": 0}},
+    "ageing not learned": {"belief": TRACKER | {"persistence": 0.4}},
+}
 SHORT = {"slots": 2000, "seeds": 5}
 
 
@@ -69,9 +74,7 @@ def ablation():
         "the autoencoder in the place of Type II": {"plan": {"scheme": "autoencoder"}},
         "the scheme with memory in its place": {"plan": {"scheme": "memory"}},
         "triggers not charged": {"plan": {"trigger_bits": 0}},
-        "pilots at ±45°": {"plan": {"turn_polarisation": False}},
-        "trust not learned": {"belief": TRACKER | {"calibration": 0}},
-        "ageing not learned": {"belief": TRACKER | {"persistence": 0.4}},
+        **IDLE,
     }
     policies = {"adaptive": tuned("adaptive")}
     policies |= {name: tuned("adaptive", **change) for name, change in changes.items()}
@@ -79,6 +82,19 @@ def ablation():
     comparison = twin.compare(run("ablation", SHORT | {"policies": policies}), baseline="adaptive")
     rows = [[row["policy"], *own[:2]] for row, own in cells(comparison)]
     return markdown.table("Ablation", ["change", "bit/s/Hz", "over `adaptive`"], rows)
+
+
+def elsewhere():
+    """The ingredients that give nothing in the contest's own world."""
+    policies = {"adaptive": tuned("adaptive")}
+    policies |= {name: tuned("adaptive", **change) for name, change in IDLE.items()}
+    sweeps, columns = {"ues.speed_kmh": [3, 120], "cell.snr_db": [25]}, {}
+    for key, values in sweeps.items():
+        keys = SHORT | {"policies": policies, "sweep": {key: values}}
+        for group in twin.compare(run(f"idle-{key}", keys)).groups:
+            columns[group.label] = [ratio(group, name, "adaptive", "sum_rate") for name in IDLE]
+    rows = [list(row) for row in zip(IDLE, *columns.values(), strict=True)]
+    return markdown.table("Over `adaptive`", ["change", *columns], rows)
 
 
 def bits():
@@ -111,4 +127,4 @@ def conditions():
 
 if __name__ == "__main__":
     OUT.mkdir(parents=True, exist_ok=True)
-    main(contest, fairness, ablation, bits, conditions)
+    main(contest, fairness, ablation, elsewhere, bits, conditions)

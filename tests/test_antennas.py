@@ -3,6 +3,8 @@
 import gymnasium
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import twin
 import twin.gym
@@ -10,7 +12,9 @@ from tests import calibration, plug_ins
 from tests.conftest import SMALL, TINY, trace
 from tests.textbook import gaussian
 from twin import InputError
+from twin.arrays import unit
 from twin.channel import generate
+from twin.phy.modes import sgcs
 from twin.scenario.presets import PRESETS
 
 FOUR = {"ues.antennas": 4}
@@ -182,3 +186,15 @@ def test_a_plug_in_that_knows_of_one_antenna_runs_with_four(key, part):
     ranks = [outcome.decision.ranks.max() for outcome in outcomes(policy, FOUR)]
     assert (max(ranks) == 1) == (key != "estimator")
     assert mean_rate(policy, FOUR) > 1.2 * mean_rate(policy, {})
+
+
+@given(seed=st.integers(0, 999), antennas=st.sampled_from([2, 4]), size=st.sampled_from([1e-9, 1]))
+def test_the_sgcs_of_one_layer_is_that_with_the_first_singular_vector(seed, antennas, size):
+    rng = np.random.default_rng(seed)
+    h, w = (
+        (size * gaussian(rng, 20, 3, antennas, 8)).astype(np.complex64),
+        gaussian(rng, 20, 3, 1, 8),
+    )
+    first = np.linalg.svd(h.astype(complex))[2][:, :, :1]
+    expected = (abs(np.vecdot(first, unit(w))) ** 2).mean(axis=1).T
+    np.testing.assert_allclose(sgcs(w, h), expected, atol=1e-3)

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +10,8 @@ from tests.conftest import TINY
 from tests.textbook import gaussian
 from twin import InputError
 from twin.arrays import unit
+from twin.belief.paper.draws import Draws
+from twin.kernels.principal import principal_components
 from twin.learning import Architecture, Decoders, Examples, Recipe, train
 from twin.learning.models.paper.architecture import conditions
 from twin.learning.store import Saved, cached
@@ -129,3 +132,19 @@ def test_a_model_trains_the_same_twice_on_the_best_device_here(name, simulate, m
         runs.append(simulate({"policies": {name: policy}}))
     assert len(runs[0].training) and torch.rand(1) == before
     np.testing.assert_allclose(*(run.training["loss"] for run in runs), rtol=1e-4)
+
+
+def test_kept_draws_belong_to_their_report_vary_between_slots_and_end_with_their_decoder():
+    rng, architecture = np.random.default_rng(0), Architecture(8, 16)
+    draws = Draws(architecture, 1, 2000, SimpleNamespace(cells=1))
+    coarse, snr = unit(gaussian(rng, 2, 8)).astype(np.complex64)[[0, 0, 1]], np.array([1.0, 99, 1])
+    for _ in range(2):
+        weights, fresh, which = architecture.initial(rng), Decoders(architecture), np.zeros(3, int)
+        draws.load(0, weights)
+        fresh.load(0, weights)
+        taken = [draws.take(which, coarse, snr, rng) for _ in range(40)]
+        assert len({samples[0, 0].tobytes() for samples, _ in taken}) == 4
+        samples, principal = taken[-1]
+        mean = fresh.sample(which, coarse, snr, 2000, rng).mean(axis=0)
+        np.testing.assert_allclose(samples.mean(axis=0), mean, atol=0.03)
+        np.testing.assert_allclose(principal, principal_components(samples), atol=1e-6)

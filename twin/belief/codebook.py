@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field
 
+from twin import kernels
 from twin.arrays import Complex, Index, Real
 from twin.channel.world import World
 from twin.exchange import Context, Estimate, Request
@@ -52,26 +53,38 @@ class LatestReports:
             self.pilots[ues] = report.pilots
 
     def estimate(
-        self, request: Request, directions: Complex | None = None, model_version: Index | int = 0
+        self,
+        request: Request,
+        samples: Complex | None = None,
+        principal: Complex | None = None,
+        model_version: Index | int = 0,
     ) -> Estimate:
-        """The codewords, or (sample, row, subband, port or antenna) draws in their place.
+        """The codewords, or (sample, row, subband, port or antenna) samples in their place, whose
+        principal components may be known already.
 
         Either is taken to have power 1, and gets the gain that the CQI reports.
         """
-        chosen, rows = self.vectors if directions is None else directions, self.layers.of_rows
+        if principal is None:
+            principal = (
+                self.vectors if samples is None else kernels.principal.principal_components(samples)
+            )
+        rows = self.layers.of_rows
         gain = (self.snr * request.noise_power[:, None])[rows] * self._gains[self.layers.places]
-        scaled = chosen * np.sqrt(gain, dtype=np.float32)[..., None]
-        basis = self.pilots if chosen.shape[-1] == self.words.shape[-1] else None
-        if basis is not None and basis.ndim == 3:
-            scaled, basis = scaled @ basis[rows].mT, None
-        facts: dict[str, Any] = self.layers.facts(request.slot) | {
-            "basis": basis,
-            "model_version": model_version,
-            "error": self.ageing.error(request.slot)[rows],
-        }
-        if directions is None:
-            return Estimate(principal=scaled, **facts)
-        return Estimate.from_samples(samples=scaled, **facts)
+        size = np.sqrt(gain, dtype=np.float32)[..., None]
+        basis = self.pilots if principal.shape[-1] == self.words.shape[-1] else None
+
+        def scaled(vectors: Complex) -> Complex:
+            on_own_pilots = basis is not None and basis.ndim == 3
+            return vectors * size @ self.pilots[rows].mT if on_own_pilots else vectors * size
+
+        return Estimate(
+            principal=scaled(principal),
+            samples=None if samples is None else scaled(samples),
+            basis=basis if self.pilots.ndim == 2 else None,
+            model_version=model_version,
+            error=self.ageing.error(request.slot)[rows],
+            **self.layers.facts(request.slot),
+        )
 
 
 class Codeword(Belief):

@@ -1,6 +1,9 @@
 """Running a study into a folder."""
 
+import math
+import shutil
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
@@ -23,6 +26,7 @@ from twin.scenario.study import Study
 from twin.sim.network import Network
 
 _MANIFEST_SHARE = 0.02  # of the time
+_MOST_SHARED_BYTES, _SHARE_OF_FREE_DISK = 8e9, 0.25
 
 
 def execute(
@@ -43,6 +47,7 @@ def execute(
         stack.enter_context(folder.claimed())
         planned = plan(study, folder, overwrite, update)
         tasks = _slowest_first(_prepare(planned, folder))
+        _share_channels(tasks, folder)
         stack.callback(folder.delete_drafts)
         jobs = min(jobs or cpu_count(), len(tasks))
         if client:
@@ -190,6 +195,26 @@ def _slowest_first(tasks: list[Task]) -> list[Task]:
         ranks.append(1 if models == "[]" else 2 if models in seen else 0)
         seen.add(models)
     return [tasks[k] for k in sorted(range(len(tasks)), key=ranks.__getitem__)]
+
+
+def _share_channels(tasks: Sequence[Task], folder: RunFolder) -> None:
+    """Give the units of each world and seed one file for their channel, while there is room.
+
+    A network computes only the links that its policy's awake UEs need, and a model that logs
+    columns has to run in each unit.
+    """
+    alike = defaultdict(list)
+    for task in tasks:
+        scenario = task.unit.point.scenario
+        if not (scenario.network or scenario.channel.recorded or scenario.channel.columns):
+            alike[f"{task.unit.point.world_hash}-{task.unit.seed}"].append(task)
+    room = min(_MOST_SHARED_BYTES, _SHARE_OF_FREE_DISK * shutil.disk_usage(folder.path).free)
+    for name, own in alike.items():
+        scenario = own[0].unit.point.scenario
+        if len(own) > 1 and (size := 8 * scenario.slots * math.prod(scenario.shape)) < room:
+            room -= size
+            for task in own:
+                task.shared_channel = folder.channels / f"{name}.npy"
 
 
 def _counts(tasks: Sequence[Task], folder: RunFolder) -> list[Count]:

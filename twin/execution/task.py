@@ -42,6 +42,7 @@ class Task:
     """What was read to import its plug-ins when it was planned."""
     progress_path: Path | None = None
     """Where it says how far it has got, if anyone listens."""
+    shared_channel: Path | None = None
     saved: dict[str, list[str]] = field(default_factory=dict)
 
     def run(self) -> Finished:
@@ -65,7 +66,8 @@ class Task:
         constants = {"policy": unit.name, "seed": unit.seed, **unit.point.values}
         sizes = scenario.ues.count, scenario.slot_ms
         log = UnitLog(self.folder, self.record.id, self.schemas, constants, *sizes)
-        yield (network := Network(scenario, unit.policy, unit.seed, self.model_folders, log))
+        files = self.model_folders, log, self.shared_channel
+        yield (network := Network(scenario, unit.policy, unit.seed, *files))
         if network.slots_run == scenario.slots:
             self._save(network.parts)
             self._check_code()

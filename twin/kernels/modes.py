@@ -5,7 +5,8 @@ import numpy as np
 from twin.arrays import Complex, Real
 from twin.kernels.jit import inline, kernel
 
-_MOST_SWEEPS = 12
+_MOST_SWEEPS = _MOST_SQUARINGS = 12
+_OFF_THE_TOP = 1e-3  # of the trace, before a last squaring
 _SETTLED = 1e-11  # an entry's power, over the product of its row's and its column's diagonal ones
 
 
@@ -54,6 +55,47 @@ def _sweep(a: Complex, u: Complex) -> bool:
             a[p, p], a[q, q] = first + strength * step, second - strength * step
             a[p, q] = a[q, p] = 0
     return moved
+
+
+@kernel
+def first_modes(channel: Complex) -> Complex:
+    """The direction of the first eigenmode of (ue, subband, rx, port), with an rx axis of 1.
+
+    Squaring the Gram matrix over and over leaves only its top eigenvector in each row.
+    """
+    ues, subbands, size, ports = channel.shape
+    found = np.zeros((ues, subbands, 1, ports), np.complex64)
+    gram, before = np.empty((size, size), np.complex128), np.empty((size, size), np.complex128)
+    for ue, t in np.ndindex(ues, subbands):
+        rows, mode = channel[ue, t], found[ue, t, 0]
+        trace = _gram(rows, 1.0, gram)
+        for _ in range(_MOST_SQUARINGS if trace else 0):
+            gram, before = before, gram
+            trace = _gram(before, trace**-2, gram)
+            if trace > 1 - _OFF_THE_TOP:
+                break
+        top = 0
+        for p in range(size):
+            top = p if gram[p, p].real > gram[top, top].real else top
+        for p in range(size):
+            weight = np.complex64(gram[top, p])
+            for port in range(ports):
+                mode[port] += weight * rows[p, port]
+    return found
+
+
+@inline
+def _gram(rows: Complex, scale: float, out: Complex) -> float:
+    """out = scale rows rows^H. Returns its trace."""
+    trace = 0.0
+    for p in range(len(rows)):
+        for q in range(p + 1):
+            entry = 0j
+            for k in range(rows.shape[1]):
+                entry += rows[p, k] * rows[q, k].conjugate()
+            out[p, q], out[q, p] = scale * entry, scale * entry.conjugate()
+        trace += out[p, p].real
+    return trace
 
 
 @kernel

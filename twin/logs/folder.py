@@ -48,6 +48,8 @@ class RunFolder:
         self._staging = self.path / ".twin-staging"
         self.progress = self._staging / "progress"
         """Where running units say how far they have got."""
+        self.channels = self._staging / "channels"
+        """Where they share costly channels."""
 
     @property
     def figure(self) -> Path:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from twin.arrays import Complex, Real
-from twin.kernels.modes import combiners, squared_cosines
+from twin.kernels.modes import combiners, first_modes, squared_cosines
 
 _MOST_FOR_JACOBI = 4
 
@@ -26,7 +26,7 @@ def eigenmodes(rows: Complex) -> Complex:
 
 def whitened(channel: Complex, covariance: Complex) -> Complex:
     """The (..., rx, antenna) channel that has white noise in the place of this covariance."""
-    return np.linalg.solve(np.linalg.cholesky(covariance.conj()), channel).astype(np.complex64)
+    return np.linalg.inv(np.linalg.cholesky(covariance.conj())).astype(np.complex64) @ channel
 
 
 def sgcs(layers: Complex, channel: Complex) -> Real:
@@ -35,4 +35,6 @@ def sgcs(layers: Complex, channel: Complex) -> Real:
 
     `layers` is (ue, subband or 1, layer, port), and `channel` is (ue, subband, rx, port).
     """
-    return squared_cosines(np.ascontiguousarray(layers, np.complex64), eigenmodes(channel))
+    needs_one = layers.shape[2] == 1 < channel.shape[2]
+    modes = first_modes(np.ascontiguousarray(channel)) if needs_one else eigenmodes(channel)
+    return squared_cosines(np.ascontiguousarray(layers, np.complex64), modes)

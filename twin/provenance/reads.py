@@ -85,6 +85,13 @@ def read_again(earlier: Mapping[str, Any]) -> bool:
     return True
 
 
+def take_over(others: Reads) -> None:
+    """Count what was read for another unit as read by this one."""
+    for reads in _watches:
+        reads.files = others.files | reads.files
+        reads.complete &= others.complete
+
+
 @cache
 def _install_hook() -> None:
     sys.addaudithook(_on_event)

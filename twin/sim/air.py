@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from twin.arrays import Complex, Index, Mask, Real
 from twin.channel.neighbours import Interference
+from twin.channel.shared import SharedChannel
 from twin.channel.world import Playback, by_receiver
 from twin.feedback.measurement import PilotNoise
 from twin.scenario.schema import Scenario
@@ -56,9 +58,18 @@ class Air(ABC):
 class LoneAir(Air):
     """That of a single cell, with or without [neighbours]."""
 
-    def __init__(self, clock: Clock, scenario: Scenario, streams: Streams) -> None:
-        self._playback = Playback(scenario.world(), streams)
-        self.model, self.ues = self._playback.model, np.arange(scenario.ues.count)
+    def __init__(
+        self, clock: Clock, scenario: Scenario, streams: Streams, shared: Path | None = None
+    ) -> None:
+        """`shared` names the file in which this seed's policies may share their channel."""
+        world, self.ues = scenario.world(), np.arange(scenario.ues.count)
+        self._shared = SharedChannel.at(shared, world, streams) if shared else None
+        self.model = world.channel
+        if not self._shared or scenario.neighbours:
+            playback = Playback(world, streams)
+            self.model, self._blocks = playback.model, playback.blocks(start_small=True)
+        if self._shared:
+            self._blocks = self._shared.blocks()
         self._pilot_noise = PilotNoise(scenario, scenario.feedback, streams)
         self._clock, self._losses = clock, Losses(scenario, streams)
         self._thermal = scenario.cell.noise_power * np.eye(scenario.ues.antennas, dtype=complex)
@@ -68,7 +79,7 @@ class LoneAir(Air):
         self._noise_power = scenario.cell.noise_power
 
     def advance(self) -> Process:
-        for block in self._playback.blocks(start_small=True):
+        for block in self._blocks:
             count, block.channel = len(block.slots), by_receiver(block.channel)
             noise, lost = self._pilot_noise.draw(count), self._losses.draw(count)
             rise: Real = np.ones(block.present.shape)
@@ -80,6 +91,13 @@ class LoneAir(Air):
                 yield self._clock.at(slot, Phase.WORLD)
                 self.channel, self.present, self.lost = block.channel[k], block.present[k], lost[k]
                 self.rise, self._noise, self._covariance = rise[k], noise[k], covariance[k]
+
+    def positions(self, slot: int) -> Real | None:
+        """(ue, xy) in this slot, if the model knows them."""
+        if self._shared:
+            return self._shared.positions(slot)
+        places = self.model.positions(np.array([slot]))
+        return None if places is None else places[0]
 
     def wake(self, listening: Mask) -> None:
         """All are ready."""

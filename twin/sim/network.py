@@ -35,6 +35,7 @@ class Network:
         seed: int | Streams,
         model_folders: Sequence[Path] = (),
         log: UnitLog | None = None,
+        shared_channel: Path | None = None,
     ) -> None:
         self._clock = clock = Clock()
         self._scenario, self._model_folders = scenario, model_folders
@@ -43,7 +44,11 @@ class Network:
         self.slots_run, self.steered = 0, False
         """`steered` says whether a caller has decided anything."""
         streams = partial(stream, seed) if isinstance(seed, int) else seed
-        self._air = air = (NetworkAir if scenario.network else LoneAir)(clock, scenario, streams)
+        self._air = air = (
+            NetworkAir(clock, scenario, streams)
+            if scenario.network
+            else LoneAir(clock, scenario, streams, shared_channel)
+        )
         self._queues = Queues(scenario, streams) if scenario.link else None
         self.sectors = sectors = list(self._sectors(policy, streams))
         first = sectors[0]
@@ -51,7 +56,7 @@ class Network:
 
         clock.process(air.advance())
         if log:
-            self._recorder = Recorder(clock, scenario, air.model, sectors, log)
+            self._recorder = Recorder(clock, scenario, air, sectors, log)
             clock.process(self._recorder.script())
         start_anew: Callable[[int], None] = partial(first.admit, learned={})
         if isinstance(air, NetworkAir):

@@ -74,6 +74,9 @@ class NetworkAir:
             for cell in self.cells:
                 cell.renew_links()
 
+    def positions(self, slot: int) -> Real:
+        return self.model.positions(np.array([slot]))[0]
+
     def on_air(self, beams: Sequence[Beams]) -> None:
         """Take note of what all the cells have just chosen."""
         self._beams = AllBeams(beams, self.shape[0])

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from twin.channel.models import ChannelModel
 from twin.exchange import Fit
 from twin.logs.writer import UnitLog
 from twin.scenario.schema import Scenario
+from twin.sim.air import LoneAir
 from twin.sim.cell_rows import CellRows, own_columns
 from twin.sim.clock import Clock, Phase, Process
+from twin.sim.network_air import NetworkAir
 from twin.sim.outcomes import NetworkOutcome, Outcome
 from twin.sim.sector import Sector
 from twin.world.events import EVENTS, Event, UeEvent
@@ -24,11 +25,11 @@ class Recorder:
         self,
         clock: Clock,
         scenario: Scenario,
-        model: ChannelModel,
+        air: LoneAir | NetworkAir,
         sectors: Sequence[Sector],
         log: UnitLog,
     ) -> None:
-        self._clock, self._scenario, self._model, self._log = clock, scenario, model, log
+        self._clock, self._scenario, self._air, self._log = clock, scenario, air, log
         self._sectors, self._rows = sectors, [CellRows(sector, log) for sector in sectors]
         self._frame_slots = -(-scenario.slots // (_NETWORK_FRAMES if scenario.network else _FRAMES))
         log.complete = self._complete
@@ -45,7 +46,7 @@ class Recorder:
             rows.write(own)
         columns["present"][row] = outcome.present
         columns["cell"][row] = outcome.cell if isinstance(outcome, NetworkOutcome) else 0
-        for name, values in (*outcome.link.items(), *own_columns(self._model, slot)):
+        for name, values in (*outcome.link.items(), *own_columns(self._air.model, slot)):
             columns[name][row] = values
         if slot % self._frame_slots == 0:
             self._log_frame(slot, by_cell)
@@ -63,11 +64,11 @@ class Recorder:
         columns["sinr_db"][:] = np.where(columns["scheduled"], 10 * np.log10(sinr), np.nan)
 
     def _log_frame(self, slot: int, by_cell: Sequence[Outcome]) -> None:
-        places, found = self._model.positions(np.array([slot])), dict[int, dict[str, Any]]()
+        places, found = self._air.positions(slot), dict[int, dict[str, Any]]()
         for cell, (rows, outcome) in enumerate(zip(self._rows, by_cell, strict=True)):
             found |= {ue: own | {"cell": cell} for ue, own in rows.beams(outcome).items()}
         for ue in range(self._scenario.ues.count):
-            x_m, y_m = (None, None) if places is None else places[0, ue].tolist()
+            x_m, y_m = (None, None) if places is None else places[ue].tolist()
             self._log.add("beams", slot, ue=ue, x_m=x_m, y_m=y_m, **found.get(ue, {"rate": 0}))
 
     def script(self) -> Process:

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from twin import learning
+from twin.belief.paper.draws import Draws
 from twin.belief.paper.shared import PaperCvae
 from twin.channel.world import World
 from twin.errors import PartError
@@ -55,8 +56,9 @@ class PaperOffline(PaperCvae, Simulated):
             "offline", context, self._train, unused={"samples"}
         )
         architecture = Architecture(**model.facts["architecture"])
-        self._fit, self._decoders = Fit(**model.facts["fit"]), learning.Decoders(architecture)
-        self._decoders.load(0, model.networks["shared"])
+        self._fit = Fit(**model.facts["fit"])
+        self._draws = Draws(architecture, 1, self.samples, context)
+        self._draws.load(0, model.networks["shared"])
         self._lift = self._lift_to(architecture.size)
 
     def pretraining(self) -> list[Fit]:
@@ -65,8 +67,8 @@ class PaperOffline(PaperCvae, Simulated):
     def estimate(self, request: Request) -> Estimate:
         latest = self._latest
         which = np.where((latest.layers.ranks > 0) & request.active, 0, -1)
-        drawn = self._draw(self._decoders, which, latest.vectors @ self._lift)
-        return latest.estimate(request, drawn, model_version=1)
+        drawn = self._draw(self._draws, which, latest.vectors @ self._lift)
+        return latest.estimate(request, *drawn, model_version=1)
 
     def _lift_to(self, size: int) -> np.ndarray:
         """The matrix that takes a codeword to the space of the labels."""

@@ -12,6 +12,7 @@ from pydantic import Field, model_validator
 from twin import learning
 from twin.arrays import power
 from twin.belief.codebook import NoisyCodeword
+from twin.belief.paper.draws import Draws
 from twin.belief.paper.shared import PaperCvae
 from twin.channel.world import World
 from twin.exchange import Context, Estimate, Fit, Job, Request
@@ -64,7 +65,7 @@ class PaperOnline(PaperCvae, NoisyCodeword):
         self._architecture = (
             Architecture(**saved.facts["architecture"]) if saved else self._architecture_for(ports)
         )
-        self._decoders = learning.Decoders(self._architecture, context.ues)
+        self._draws = Draws(self._architecture, context.ues, self.samples, context)
         self._weights: dict[int, Weights] = {}
         self._versions = np.zeros(context.ues, int)
         self._buffers: list[deque[Any]] = [
@@ -103,11 +104,12 @@ class PaperOnline(PaperCvae, NoisyCodeword):
         if not trained.any():
             return super().estimate(request)
         which = np.where(trained & request.active, np.arange(len(trained)), -1)
-        drawn = self._draw(self._decoders, which, latest.vectors)
+        drawn, principal = self._draw(self._draws, which, latest.vectors)
         versions = self._versions.copy()[latest.layers.of_rows]
-        if not trained.all():
-            drawn[:, versions == 0] = self._noisy_codewords()[:, versions == 0]
-        return latest.estimate(request, drawn, versions)
+        if trained.all():
+            return latest.estimate(request, drawn, principal, versions)
+        drawn[:, versions == 0] = self._noisy_codewords()[:, versions == 0]
+        return latest.estimate(request, drawn, model_version=versions)
 
     def next_job(self, slot: int) -> Job | None:
         if slot < self._due_slot:
@@ -145,7 +147,7 @@ class PaperOnline(PaperCvae, NoisyCodeword):
 
     def _deploy(self, networks: dict[int, Weights]) -> None:
         for ue, weights in networks.items():
-            self._decoders.load(ue, weights)
+            self._draws.load(ue, weights)
             self._weights[ue] = weights
             self._versions[ue] += 1
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
-import numpy as np
 from pydantic import Field
 
 from twin.arrays import Complex, Index
 from twin.belief.codebook import Sampling
+from twin.belief.paper.draws import Draws
 from twin.channel.world import World
 from twin.errors import PartError
 from twin.exchange import Context
@@ -17,9 +17,6 @@ from twin.learning.models.paper.architecture import Architecture, Recipe
 from twin.learning.saved import WithSavedModel
 from twin.nr.report import Feedback, Report
 from twin.world.pilots import same_pilots
-
-if TYPE_CHECKING:
-    from twin.learning.models.paper.sampling import Decoders
 
 
 class PaperCvae(WithSavedModel, Sampling, Recipe):
@@ -64,12 +61,12 @@ class PaperCvae(WithSavedModel, Sampling, Recipe):
         """Whether it is finer than the Type I reports that the network is conditioned on."""
         return report.error < self._type1.error()
 
-    def _draw(self, decoders: "Decoders", which: Index, coarse: Complex) -> Complex:
-        """(sample, row, subband, size) from each UE's one decoder."""
-        (ues, subbands, size), layers = coarse.shape, self._latest.layers
-        which, snr = which[layers.of_rows], self._latest.snr[layers.of_rows]
-        rows = np.repeat(which, subbands), coarse.reshape(-1, size), snr.ravel()
-        return decoders.sample(*rows, self.samples, self._rng).reshape(-1, ues, subbands, size)
+    def _draw(self, draws: Draws, which: Index, coarse: Complex) -> tuple[Complex, Complex]:
+        """(sample, row, subband, size) from each UE's decoder, and their principal components."""
+        layers, (_, subbands, size) = self._latest.layers, coarse.shape
+        which, snr = which[layers.of_rows].repeat(subbands), self._latest.snr[layers.of_rows]
+        samples, principal = draws.take(which, coarse.reshape(-1, size), snr.ravel(), self._rng)
+        return samples.reshape(-1, *coarse.shape), principal.reshape(coarse.shape)
 
     def _architecture_for(self, size: int) -> Architecture:
         return Architecture(size, self.width, self.residual_blocks, self.latent, self.anchored)
