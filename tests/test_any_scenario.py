@@ -1,6 +1,7 @@
 """Scenarios that mix all the features, take each key to its limits, or garble it."""
 
 import io
+import os
 import re
 import sys
 from contextlib import redirect_stderr
@@ -9,16 +10,17 @@ from unittest.mock import patch as patched
 import numpy as np
 import pytest
 import tomli_w
-from hypothesis import assume, example, given, settings
+from hypothesis import assume, example, given, reject, settings
 from hypothesis import strategies as st
 
 import twin
 from tests.conftest import SMALL, TINY, simulate_into
-from tests.every_key import every_key, extremes
+from tests.every_key import NETWORK, TRACED, every_key, extremes
 from twin.cli.main import main
 from twin.scenario.loading import bundled
 from twin.scenario.policy import PARTS
 from twin.scenario.presets import PRESETS
+from twin.settings import merged
 
 one_of = st.sampled_from
 PANELS = [
@@ -86,7 +88,7 @@ def test_any_valid_scenario_runs_with_finite_rates_within_the_power_limit(
     policy = TINY.get(preset, {"preset": preset}) | parts
     if preset in ("mixture", "offline-cvae", "finetuned-cvae"):  # which need reports to train
         assume(feedback["loss"] < 1 and feedback["delay_slots"] < 100)
-    if preset == "adaptive" and isinstance(parts.get("estimator"), dict):
+    if preset.startswith("adaptive") and isinstance(parts.get("estimator"), dict):
         policy["plan"] = {"aim_period_slots": 0, "turn_polarisation": False}
     world = {
         "cell": panel | {"subbands": subbands},
@@ -101,15 +103,66 @@ def test_any_valid_scenario_runs_with_finite_rates_within_the_power_limit(
     check_rates(run)
 
 
+LAYOUTS = [
+    {},
+    NETWORK,
+    NETWORK | {"network": {"sites": 7, "faded_links": 0}, "ues.speed_kmh": 500, "slot_ms": 20},
+    NETWORK | {"network.site_distance_m": 100, "ues.speed_kmh": 300, "ues.min_distance_m": 10},
+    NETWORK | {"network": {"sites": [{"position_m": [0, 0]}, {"position_m": [90, 9]}]}},
+    TRACED,
+    TRACED | NETWORK | {"network": {"sites": [{"position_m": [0, 0], "bearings_deg": [0, 180]}]}},
+]
+SCHEMES = [
+    {"kind": "etype2", "combination": 1},
+    {"kind": "doppler", "periods": 2},
+    {"kind": "memory", "bits": 6},
+    {"kind": "memory"},
+    {"kind": "autoencoder", "bits": 20, "points": 60, "drops": 1, "epochs": 1},
+]
+
+
+@settings(max_examples=int(os.environ.get("TWIN_EXAMPLES", 25)))
+@given(
+    layout=one_of(LAYOUTS),
+    ues=st.fixed_dictionaries({"count": one_of([1, 2, 7]), "antennas": one_of([1, 2, 4])}),
+    feedback=st.fixed_dictionaries(
+        {"delay_slots": one_of([0, 1, 5]), "loss": one_of([0, 0.4])},
+        optional={"max_rank": one_of([1, 3]), "cqi": st.just("continuous")},
+    ),
+    events=st.lists(one_of(EVENTS), max_size=2),
+    traffic=one_of([None, {}, {"model": "ftp3", "packets_per_s": 9, "inactivity_ms": 20}]),
+    preset=one_of(list(PRESETS)),
+    scheme=st.none() | one_of(SCHEMES),
+    others=st.fixed_dictionaries(
+        {}, optional={"estimator": st.just("predictor"), "scheduler": st.just("proportional-fair")}
+    ),
+)
+def test_any_mix_of_cells_ranks_learners_and_schemes_runs_or_is_refused_before_it_starts(
+    tmp_path_factory, layout, ues, feedback, events, traffic, preset, scheme, others
+):
+    policy = merged(TINY.get(preset, {"preset": preset}), others)
+    policy = merged(policy, {"plan": {"scheme": scheme}} if scheme else {})
+    world = {"cell.subbands": 4, "ues": ues, "feedback": feedback, "events": events}
+    world |= layout | {"traffic": traffic, "policies": {"p": policy}}
+    try:
+        twin.check(SMALL, world)
+    except twin.InputError as error:
+        assert re.match(r"scenario: [\w.-]+: .{10}", str(error))
+        reject()
+    run = simulate_into(tmp_path_factory.mktemp("mix"), world)
+    check_rates(run)
+    assert run.slots["rank"].max() <= min(ues["antennas"], feedback.get("max_rank", 4))
+
+
 def check_rates(run):
     assert np.isfinite(run.slots["rate"]).all() and np.isfinite(run.summary()["sum_rate"]).all()
-    assert run.slots.groupby("slot")["power"].sum().max() < 1.0001
+    assert run.slots.groupby(["slot", "cell"])["power"].sum().max() < 1.0001
 
 
 KEYS = every_key()
 # At their greatest, these only make a run long or its training diverge.
 COSTLY = re.compile(
-    r"^(slots|seeds)$|count|estimator$|belief$|points|drops|steps|epochs|batch|width|_rate$"
+    r"^(slots|seeds)$|count|estimator$|belief$|points|drops|steps|epochs|batch|width|_rate$|per_cell|scheme.bits|samples|depth"
 )
 EXTREMES = [
     overrides | {key: value}

@@ -15,7 +15,7 @@ from tests.conftest import ROOT, SMALL, cli
 from twin.logs.schema import DATASETS
 from twin.mac.settings import LINK_COLUMNS
 
-FORMAT_1 = ROOT / "tests/data/format1"
+FORMAT_1, RELEASED = ROOT / "tests/data/format1", ROOT / "tests/data/released"
 
 
 def blocks(page):
@@ -33,6 +33,9 @@ def blocks(page):
         ("stepping.md", "results/stepped"),
         ("schemes.md", "results/schemes"),
         ("datasets.md", "data.npz"),
+        (RELEASED / "tutorial.md", "speeds.svg"),
+        (RELEASED / "plugins.md", "results/object"),
+        (RELEASED / "logs.md", "results/small"),
     ],
 )
 def test_a_pages_commands_and_code_run(page, made, tmp_path):

@@ -1,15 +1,15 @@
 """Array types and small array helpers that every package shares."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Complex: TypeAlias = NDArray[np.complexfloating[Any, Any]]
-Real: TypeAlias = NDArray[np.floating[Any]]
-Index: TypeAlias = NDArray[np.integer[Any]]
-Mask: TypeAlias = NDArray[np.bool_]
-Records: TypeAlias = NDArray[Any]
+type Complex = NDArray[np.complexfloating[Any, Any]]
+type Real = NDArray[np.floating[Any]]
+type Index = NDArray[np.integer[Any]]
+type Mask = NDArray[np.bool_]
+type Records = NDArray[Any]
 
 
 def power(values: Complex) -> Real:

@@ -32,7 +32,7 @@ def _in_order(count: int) -> Index:
 
 def layer_rows(ranks: Index) -> tuple[Index, Index]:
     """The UE and the layer of each row of an estimate, for UEs of these ranks."""
-    layers, ues = np.nonzero(np.arange(max(ranks.max(), 1))[:, None] < np.maximum(ranks, 1))
+    layers, ues = np.nonzero(np.arange(ranks.max(initial=1))[:, None] < np.maximum(ranks, 1))
     return ues, layers
 
 
@@ -93,7 +93,7 @@ class Context:
         streams: Streams,
         cell: Cell | None = None,
         **others: Any,
-    ) -> "Context":
+    ) -> Context:
         """What a fitted world shows, with its own cell or a policy's."""
         cell = cell or world.cell
         pilots = pilot_matrix(cell)
@@ -151,13 +151,13 @@ class Request:
     promised_rate: float | None = None
     """The weighted sum rate of the active UEs, if they were chosen as those worth serving."""
 
-    def only(self, active: Mask, weights: Real | None = None) -> "Request":
+    def only(self, active: Mask, weights: Real | None = None) -> Request:
         """The same request for some of its UEs, perhaps with other weights."""
         weights = self.weights if weights is None else weights
         limits = self.leakage, self.coded, self.max_layers, self.ue_antennas
         return Request(self.slot, self.active & active, self.noise_power, weights, *limits)
 
-    def for_rows(self, ues: Index) -> "Request":
+    def for_rows(self, ues: Index) -> Request:
         """A request on UEs, repeated for each of their layers."""
         return replace(
             self,
@@ -196,7 +196,7 @@ class Estimate:
         return _in_order(len(self.known)) if self.ues is None else self.ues
 
     @classmethod
-    def from_samples(cls, known: Mask, samples: Complex, **others: Any) -> "Estimate":
+    def from_samples(cls, known: Mask, samples: Complex, **others: Any) -> Estimate:
         return cls(known, kernels.principal.principal_components(samples), samples, **others)
 
     def expected_powers(self, precoder: Complex) -> tuple[Real, Real]:
@@ -225,14 +225,14 @@ class Estimate:
         layers = np.arange(self.ues.max() + 1)[:, None] == self.ues
         return np.tensordot(layers.astype(np.float32), self.moment, 1)
 
-    def with_samples(self, count: int, rng: np.random.Generator) -> "Estimate":
+    def with_samples(self, count: int, rng: np.random.Generator) -> Estimate:
         """The same estimate, with Gaussian draws that have its moments."""
         assert self.moment is not None
         values, vectors = np.linalg.eigh(self.moment)
         white = complex_normal(rng, *values.shape, count) * np.sqrt(values.clip(0))[..., None]
         return replace(self, samples=np.moveaxis(vectors @ white, -1, 0).astype(np.complex64))
 
-    def on_antennas(self) -> "Estimate":
+    def on_antennas(self) -> Estimate:
         """The same estimate without a basis."""
         if self.basis is None:
             return self

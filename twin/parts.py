@@ -86,7 +86,7 @@ class Planner(StationPart):
     def plan(self, slot: int, latest: Decision | None) -> Plan:
         """The plan for a slot. `latest` is the last decision that a change could still follow."""
 
-    def suit(self, belief: "Belief", estimator: "Estimator", feedback: Feedback) -> None:
+    def suit(self, belief: Belief, estimator: Estimator, feedback: Feedback) -> None:
         """Before any work: fill in the settings that follow from the policy's other parts."""
 
     def pilot_period(self) -> int:

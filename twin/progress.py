@@ -6,9 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import NamedTuple, TypeVar
-
-T = TypeVar("T")
+from typing import NamedTuple
 
 
 class Count(NamedTuple):
@@ -22,12 +20,12 @@ _PERIOD_S = 0.25
 _sources: ContextVar[list[Source] | None] = ContextVar("sources", default=None)
 
 
-def progress(items: Sequence[T], label: str) -> Iterator[T]:
+def progress[T](items: Sequence[T], label: str) -> Iterator[T]:
     """The steps of a loop, which are counted if anyone listens."""
     return progress_by(items, label, len(items), lambda _: 1) if is_heard() else iter(items)
 
 
-def progress_by(
+def progress_by[T](
     items: Iterable[T], label: str, total: int, size: Callable[[T], int]
 ) -> Iterator[T]:
     """The same for items that each make up `size(item)` of a total."""

@@ -50,7 +50,7 @@ class Result:
             cells,
         )
 
-    def shares_code_with(self, other: "Result") -> bool:
+    def shares_code_with(self, other: Result) -> bool:
         """Whether the same twin made both, and no file that both read was changed in between."""
         mine, theirs = (
             {(Path(path).name, content) for path, content in result.record.reads.items()}
@@ -92,10 +92,10 @@ class Series:
         same = (first.record.settings, first.record.steered) == (record.settings, record.steered)
         return known and same and first.shares_code_with(result)
 
-    def shared_seeds(self, other: "Series") -> list[int]:
+    def shared_seeds(self, other: Series) -> list[int]:
         return common_seeds([self, other])
 
-    def on(self, seeds: Sequence[int]) -> "Series":
+    def on(self, seeds: Sequence[int]) -> Series:
         return Series(self.name, self.belief, {seed: self.results[seed] for seed in seeds})
 
     @property

@@ -38,7 +38,7 @@ class Course:
         self.mean: Real = by_drop.mean(axis=0, dtype=float)
         self._by_drop, self._breaks = by_drop, breaks
 
-    def with_breaks(self, breaks: Sequence[int]) -> "Course":
+    def with_breaks(self, breaks: Sequence[int]) -> Course:
         return Course(self._by_drop, breaks)
 
     def band(self, window: int, tail: float = TAIL) -> Real:

@@ -56,7 +56,7 @@ class Totals:
     groups: tuple[Mask, Mask] | None = None
     """Which cells are upgraded, and which UEs spent most of the run in those."""
 
-    def weighted(self, weights: Real) -> "Totals":
+    def weighted(self, weights: Real) -> Totals:
         """New stretches, each a weighted sum of the old, from (new, old) weights."""
         sums = {name: old for name, old in vars(self).items() if isinstance(old, np.ndarray)}
         new: dict[str, Any] = {name: np.tensordot(weights, old, 1) for name, old in sums.items()}

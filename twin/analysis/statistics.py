@@ -210,7 +210,7 @@ class Statistics:
             half[_FROM_PACKETS] = np.nan
         possible = (_LEAST - _MOST, _MOST - _LEAST) if other else (_LEAST, _MOST)
         ends = np.clip([means[:, 0] - half, means[:, 0] + half], *possible)
-        return dict(zip(METRICS, map(Interval, means[:, 0], *ends), strict=True))
+        return dict(zip(METRICS, map(Interval, means[:, 0], *ends, strict=True), strict=True))
 
     def _summary_rows(self, group: Group) -> Iterator[Row]:
         for series in group.series.values():

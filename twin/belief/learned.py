@@ -124,16 +124,16 @@ class Learned(WithSavedModel, Belief):
     def _own_arguments(self) -> dict[str, Any]:
         return self.model_dump(include=_CVAE_KEYS) if self.network == "cvae" else self.arguments
 
-    def _built(self, rng: np.random.Generator) -> "Model":
+    def _built(self, rng: np.random.Generator) -> Model:
         sizes = learning.Sizes(self._context.all_ues, self._frame.ports, self._frame.size)
         return learning.fitting.build(NETWORKS.load(self.network), rng, sizes, **self._arguments)
 
-    def _saved(self, model: "Model", **facts: Any) -> Saved:
+    def _saved(self, model: Model, **facts: Any) -> Saved:
         own = {"network": NETWORKS.name(self.network), "arguments": self._arguments}
         weights = {"shared": learning.fitting.weights_of(model)}
         return Saved(weights, self._facts(self._context) | own | facts)
 
-    def _served(self, model: "Model", version: int, request: Request) -> Estimate:
+    def _served(self, model: Model, version: int, request: Request) -> Estimate:
         """Of the active UEs. A model of the ports alone has the frame's first columns."""
         ues = np.flatnonzero(self._histories.known & request.active)
         history, scale = self._histories.at(request.slot, ues)

@@ -87,7 +87,7 @@ class Retrained(Retraining, Learned):
             return self._with_samples(self._tracker.estimate(request))
         return self._served(life.model, life.version, request)
 
-    def _known_at(self, request: Request) -> tuple[Index, "History", Real, Estimate]:
+    def _known_at(self, request: Request) -> tuple[Index, History, Real, Estimate]:
         request = replace(request, active=self._histories.known & self._context.listening)
         ues = np.flatnonzero(request.active)
         return ues, *self._histories.at(request.slot, ues), self._tracker.estimate(request)
@@ -112,7 +112,7 @@ class Retrained(Retraining, Learned):
     def _job_recipe(self) -> dict[str, Any]:
         return self.model_dump(include={"epochs", "batch", "learning_rate", "device"})
 
-    def _train(self, start: "Model", examples: "Pairs", slot: int) -> tuple["Model", Fit, float]:
+    def _train(self, start: Model, examples: Pairs, slot: int) -> tuple[Model, Fit, float]:
         recipe, rng = self._job_recipe(), self._context.streams("training", slot)
         least = self.least_steps * recipe["batch"] // len(examples)
         recipe["epochs"] = max(recipe["epochs"], min(least, _MOST_PASSES))

@@ -55,7 +55,7 @@ class WithSites(Moving):
         """What, beside its position, shapes each UE's channel. That includes a `car_loss_db`."""
 
     @abstractmethod
-    def link(self, ue: int, site: Any, terminal: Any, **settings: Any) -> "Link":
+    def link(self, ue: int, site: Any, terminal: Any, **settings: Any) -> Link:
         """From a site to a UE. `settings` are further fields of the link."""
 
     def _fit_sites(self, world: Scene, environment: str, usual_height_m: float) -> None:
@@ -70,7 +70,7 @@ class WithSites(Moving):
             down_deg = np.degrees(np.arctan2(cell.height_m - 1.5, median_m)) - cell.downtilt_deg
             cell.tilt_deg = round(min(float(down_deg), 90), 2)
 
-    def _lay_links(self, era: int) -> list["Link"]:
+    def _lay_links(self, era: int) -> list[Link]:
         """In a network, each UE's link is from the cell that is strongest when the era begins."""
         if not self._world.network:
             site = self.site(era)
@@ -106,7 +106,7 @@ class SystemLevel(WithSites):
                 'ground; replace the file\'s by ues.height_m, or use channel.model = "ray-traced"'
             )
 
-    def site(self, era: int, number: int = 0, mast: Mast | None = None) -> "Site":
+    def site(self, era: int, number: int = 0, mast: Mast | None = None) -> Site:
         from twin.channel.site import Site
 
         cell, settings = self._world.cell, {key: getattr(self, key) for key in _SYSTEM_KEYS}
@@ -126,7 +126,7 @@ class SystemLevel(WithSites):
             **settings,
         )
 
-    def terminals(self, site: "Site") -> list["Terminal"]:
+    def terminals(self, site: Site) -> list[Terminal]:
         """Whether each UE is indoors, and where."""
         from twin.channel.site import Terminal
 
@@ -147,7 +147,7 @@ class SystemLevel(WithSites):
             terminals.append(terminal)
         return terminals
 
-    def link(self, ue: int, site: "Site", terminal: "Terminal", **settings: Any) -> "Link":
+    def link(self, ue: int, site: Site, terminal: Terminal, **settings: Any) -> Link:
         from twin.channel.link import Link, anchor_spacing_m
 
         cell, handset, (group, _) = self._world.cell, self.handset(ue), self._members[ue]
@@ -190,7 +190,7 @@ class Cdl(Moving):
             down_deg = mean_tilt_deg(self.model) - world.cell.downtilt_deg
             world.cell.tilt_deg = round(float(np.clip(down_deg, -90, 90)), 2)
 
-    def _lay_links(self, era: int) -> list["Link"]:
+    def _lay_links(self, era: int) -> list[Link]:
         from twin.channel.link import Link, anchor_spacing_m
 
         cell, links = self._world.cell, []

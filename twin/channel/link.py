@@ -7,6 +7,7 @@ Nothing depends on how the slots are cut into blocks.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise, starmap
 
 import numpy as np
 
@@ -55,7 +56,7 @@ class Link:
         stretch, interval = np.divmod(interval.astype(np.int64), self.stretch)
         points_m = self.track.point(distance_m)
         edges = [0, *(np.flatnonzero(np.diff(stretch)) + 1), len(slots)]
-        for part in map(slice, edges, edges[1:]):
+        for part in starmap(slice, pairwise(edges)):
             if stretch[part.start] != self._laid:
                 self._lay_anchors(int(stretch[part.start]))
             moved_m = points_m[part] - self._anchors_m[interval[part]]

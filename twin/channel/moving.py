@@ -155,7 +155,7 @@ class Moving(ChannelModel):
         return np.stack([track.point(track.distance(slots)) for track in self.tracks], axis=1)
 
     @abstractmethod
-    def _lay_links(self, era: int) -> list["Link"]:
+    def _lay_links(self, era: int) -> list[Link]:
         """Every UE's link, after this many changes of environment."""
 
 

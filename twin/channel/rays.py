@@ -43,7 +43,7 @@ class Rays:
     """In turns, where the model knows each path's length. Otherwise it follows from the Doppler."""
 
     @staticmethod
-    def join(pieces: Sequence["Rays"]) -> "Rays":
+    def join(pieces: Sequence[Rays]) -> Rays:
         """All the rays of several sets at the same points."""
         if len(pieces) == 1:
             return pieces[0]
@@ -52,7 +52,7 @@ class Rays:
         return Rays(**{name: np.concatenate(columns[name], axis=-1) for name in drawn})
 
     @staticmethod
-    def direct(ray_id: int, power: Real, angles: Real) -> "Rays":
+    def direct(ray_id: int, power: Real, angles: Real) -> Rays:
         """The LOS ray, from (point,) powers and (4, point) AOD, AOA, ZOD and ZOA."""
         power = power.astype(np.float32)[:, None]
         aod, aoa, zod, zoa = angles.astype(np.float32)[..., None]

@@ -26,7 +26,7 @@ class SharedChannel:
         self._path, self._slots = path, world.slots
 
     @classmethod
-    def at(cls, path: Path, world: World, streams: Streams) -> "SharedChannel | None":
+    def at(cls, path: Path, world: World, streams: Streams) -> SharedChannel | None:
         """None if the channel is computed sooner than it is read.
 
         The first unit to come writes all of it. The others wait for that, which takes no longer

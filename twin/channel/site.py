@@ -45,7 +45,7 @@ class Terminal:
         indoor_fraction: float,
         high_loss_fraction: float | None,
         rng: np.random.Generator,
-    ) -> "Terminal":
+    ) -> Terminal:
         """A UE outdoors, or on any floor of a building of 4 to 8 floors (RMa: the ground floor)."""
         if rng.random() >= indoor_fraction:
             return Terminal()

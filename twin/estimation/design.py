@@ -25,7 +25,7 @@ class Design:
     kernel: int = 5
 
     @classmethod
-    def of(cls, kind: str, bins: int, snapshots: int, memory: int = 3, **sizes: int) -> "Design":
+    def of(cls, kind: str, bins: int, snapshots: int, memory: int = 3, **sizes: int) -> Design:
         """The design of "vae", "tsvae" or "kmmvae" with memory k."""
         chains = {
             "vae": (1, 1),

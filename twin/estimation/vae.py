@@ -36,9 +36,7 @@ class MarkovVae:
         self._arrays = {name: torch.tensor(array, device=device) for name, array in weights.items()}
 
     @classmethod
-    def untrained(
-        cls, design: Design, rng: np.random.Generator, device: str = "cpu"
-    ) -> "MarkovVae":
+    def untrained(cls, design: Design, rng: np.random.Generator, device: str = "cpu") -> MarkovVae:
         latent, width, taps = design.latent, design.width, design.kernel
         sizes = {
             "convolution0": (3 * design.window * taps, _CHANNELS),

@@ -73,7 +73,7 @@ class Task:
             self._check_code()
             log.close(scenario.slots)
 
-    def pack(self) -> Callable[[], "Task"]:
+    def pack(self) -> Callable[[], Task]:
         """What makes this task again in a worker.
 
         A class whose state cannot be read cannot be sent either, so the worker imports it.

@@ -30,11 +30,11 @@ class Finished(NamedTuple):
 class Runnable(Protocol):
     def run(self) -> Finished: ...
 
-    def pack(self) -> Callable[[], "Runnable"]: ...
+    def pack(self) -> Callable[[], Runnable]: ...
 
 
 Outcome = Finished | str
-Outcomes = Generator[tuple[Any, Outcome], None, None]
+Outcomes = Generator[tuple[Any, Outcome]]
 
 _ATTEMPTS = 3
 _ENVIRONMENT = {

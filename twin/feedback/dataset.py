@@ -1,6 +1,7 @@
 """Channels with the reports that UEs would send on them, as training data."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise, starmap
 
 import numpy as np
 
@@ -54,7 +55,7 @@ def reported_channels(
 
 def _batches(slots: Index, one_by_one: bool) -> Iterator[slice]:
     edges = [0, *(np.flatnonzero(np.diff(slots)) + 1 if one_by_one else ()), len(slots)]
-    return map(slice, edges, edges[1:])
+    return starmap(slice, pairwise(edges))
 
 
 def _columns(encoder: Encoder, snapshots: Complex, ues: Index, slot: int, pilots: Complex) -> Table:

@@ -47,10 +47,10 @@ class Memory:
     coordinates: Index
     count: Index
 
-    def rows(self, index: Index) -> "Memory":
+    def rows(self, index: Index) -> Memory:
         return Memory(*(values[index] for values in vars(self).values()))
 
-    def put(self, index: Index, other: "Memory") -> None:
+    def put(self, index: Index, other: Memory) -> None:
         for name, values in vars(other).items():
             getattr(self, name)[index] = values
 

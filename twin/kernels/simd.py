@@ -108,7 +108,9 @@ def lane_sum(_typing: Any, a: Any) -> Any:
     def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         lanes = [builder.extract_element(args[0], ir.IntType(32)(k)) for k in range(LANES)]
         while len(lanes) > 1:
-            lanes = list(map(builder.fadd, lanes[: len(lanes) // 2], lanes[len(lanes) // 2 :]))
+            lanes = list(
+                map(builder.fadd, lanes[: len(lanes) // 2], lanes[len(lanes) // 2 :], strict=True)
+            )
         return lanes[0]
 
     return types.float32(_vector), emit

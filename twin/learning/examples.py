@@ -33,7 +33,7 @@ class Pairs:
         return len(self.labels)
 
     @classmethod
-    def joined(cls, parts: Sequence["Pairs"]) -> "Pairs":
+    def joined(cls, parts: Sequence[Pairs]) -> Pairs:
         histories, labels = zip(*((part.history, part.labels) for part in parts), strict=True)
         return cls(History.joined(histories), Labels.joined(labels))
 

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,8 +19,6 @@ from twin.learning.store import Weights
 from twin.progress import progress
 
 _MOST_GRADIENT = 10.0
-B = TypeVar("B", bound=Batch)
-M = TypeVar("M", bound=torch.nn.Module)
 
 
 @contextmanager
@@ -36,12 +34,14 @@ def _seeded(rng: np.random.Generator, device: str = "cpu") -> Iterator[None]:
         yield
 
 
-def _tensors(batch: B, device: str = "cpu") -> B:
+def _tensors[B: Batch](batch: B, device: str = "cpu") -> B:
     tensors = batch.map(torch.from_numpy)
     return tensors if device == "cpu" else tensors.map(lambda values: values.to(device))
 
 
-def build(cls: type[M], rng: np.random.Generator, /, *sizes: Any, **arguments: Any) -> M:
+def build[M: torch.nn.Module](
+    cls: type[M], rng: np.random.Generator, /, *sizes: Any, **arguments: Any
+) -> M:
     with _seeded(rng):
         return cls(*sizes, **arguments).eval()
 
@@ -50,7 +50,7 @@ def weights_of(model: torch.nn.Module) -> Weights:
     return {name: values.contiguous().numpy() for name, values in model.state_dict().items()}
 
 
-def load(model: M, weights: Weights) -> M:
+def load[M: torch.nn.Module](model: M, weights: Weights) -> M:
     """Put weights into a new model. Of one with a row for each UE, the rows that both have."""
     state = model.state_dict()
     if state.keys() != weights.keys():
@@ -72,7 +72,7 @@ def set_own_part(model: Model, ue: int, part: list[torch.Tensor]) -> None:
             values.copy_(given)
 
 
-def train(
+def train[M: torch.nn.Module](
     start: M,
     *examples: Batch,
     epochs: int,

@@ -88,7 +88,7 @@ class Labels(Batch):
     noise: Any
     """(example,): the power of the error in each value."""
 
-    def as_measured(self) -> "Labels":
+    def as_measured(self) -> Labels:
         """The same, for a covariance that is on the ports that each was measured on."""
         count, ports = self.values.shape
         same = np.tile(np.eye(ports, dtype=np.complex64), (count, 1, 1))

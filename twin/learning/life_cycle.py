@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import median
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from twin.exchange import Fit, Job
 
 _SURE = 2.0  # standard errors, to leave a model that serves
 _USUAL_WINDOWS = 4
-M = TypeVar("M")
 Examples = Any
 """Anything with a length, and a class method `joined` that makes one of several."""
 
@@ -81,14 +80,14 @@ class Window:
 
 
 @dataclass
-class _Candidate(Generic[M]):
+class _Candidate[M]:
     model: M
     version: int
     behind: Window
     """How much worse it scores than what serves, on labels that came after its own."""
 
 
-class LifeCycle(Generic[M]):
+class LifeCycle[M]:
     """`model` is the best so far. It serves unless it has fallen back.
 
     All are judged by their loss on each label as it arrives, before any has trained on it. A model

@@ -38,7 +38,7 @@ class Stretch:
     """Each UE's fingerprint in every `stride`th slot and the last, as base64 of 16-bit levels."""
 
     @classmethod
-    def of(cls, world: World, seed: int, most_prints: int = SAVED_PRINTS) -> "Stretch":
+    def of(cls, world: World, seed: int, most_prints: int = SAVED_PRINTS) -> Stretch:
         stride = -(-world.slots * world.ues.count // most_prints)
         sampled, kept = _sampled_slots(world.slots, stride), []
         for slots, prints in _fingerprints(world, seed):

@@ -4,7 +4,6 @@ Every report names its model, so the two ends cannot disagree, whatever is lost 
 """
 
 from collections.abc import Iterator
-from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -12,10 +11,9 @@ from twin.arrays import Index, Mask
 
 ID_BITS = 2
 _NOT_BEGUN = -1
-M = TypeVar("M")
 
 
-class Rollout(Generic[M]):
+class Rollout[M]:
     """One end's view. Model 0 is the one that every UE has, and later ones take turns at 1 to 3."""
 
     def __init__(self, first: M, ues: int, transfer_slots: int) -> None:

@@ -40,7 +40,7 @@ class Saved:
             draft.write_bytes(save(arrays, {"twin": json.dumps(header)}))
 
     @classmethod
-    def load(cls, path: Path) -> "Saved":
+    def load(cls, path: Path) -> Saved:
         from safetensors import SafetensorError, safe_open
 
         try:

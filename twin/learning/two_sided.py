@@ -181,10 +181,12 @@ class TwoSided(Retraining, WithSavedModel, Simulated, FeedbackScheme):
         subbands = context.cell.subbands
         bits = self.bits or (62 if subbands > 1 else 31)
         sizes = {"layout": context.layout, "subbands": subbands, "bits": bits}
-        rng, found = stream("autoencoder training", self.seed), []
+        rng, found = stream("autoencoder training", self.seed), list[Complex]()
         for world, streams, share in self.each_drop():
             for block in Playback(world, streams).blocks():
                 kept = block.present & (rng.random(block.present.shape) < share)
+                if not (found or kept.any()):  # so few points that chance may give none
+                    kept[0] = block.present[0]
                 modes = eigenmodes(on_ports(by_receiver(block.channel)[kept], context.pilots))
                 found.append(unit(modes[:, :, :2]).astype(np.complex64))
         layers = np.concatenate(found)
@@ -201,8 +203,8 @@ class TwoSided(Retraining, WithSavedModel, Simulated, FeedbackScheme):
         return Saved({"shared": learning.fitting.weights_of(model)}, self._facts(context) | facts)
 
     def _tune(
-        self, start: "Autoencoder", labels: "Precoders", slot: int
-    ) -> tuple["Autoencoder", Fit, float]:
+        self, start: Autoencoder, labels: Precoders, slot: int
+    ) -> tuple[Autoencoder, Fit, float]:
         model, fit = learning.fitting.train(
             start,
             labels,
@@ -215,7 +217,7 @@ class TwoSided(Retraining, WithSavedModel, Simulated, FeedbackScheme):
         return model, fit, fit.steps * _BATCH * model.parameters_and_flops()[1]
 
 
-def _judge(model: "Autoencoder", labels: "Precoders", _fallback: None) -> tuple[Real, Real]:
+def _judge(model: Autoencoder, labels: Precoders, _fallback: None) -> tuple[Real, Real]:
     losses = -np.log(model.sgcs(labels.vectors) + 1e-3)
     return losses, losses
 

@@ -72,7 +72,7 @@ class RunFolder:
             raise
         except OSError:
             raise InputError(f"{self.path} is not a run folder: it has no manifest.json") from None
-        except (ValidationError, ValueError, KeyError, TypeError):
+        except ValidationError, ValueError, KeyError, TypeError:
             raise InputError(f"{self._manifest} is damaged, or was not written by twin") from None
 
     def save_manifest(self, manifest: Manifest) -> None:
@@ -187,7 +187,7 @@ class RunFolder:
                     raise
         return counts
 
-    def staging(self, unit: UnitRecord) -> "RunFolder":
+    def staging(self, unit: UnitRecord) -> RunFolder:
         """Where a unit is written while the one that it replaces is still in the folder."""
         return RunFolder(self._staging / unit.id)
 

@@ -75,7 +75,7 @@ class Aim:
 
     def _pilots(self, by_elevation: Mask) -> Complex:
         tilts_deg: Real = np.degrees(np.arcsin(self._sines))
-        each = [*map(self._at_tilt, tilts_deg.tolist(), by_elevation)]
+        each = [*map(self._at_tilt, tilts_deg.tolist(), by_elevation, strict=True)]
         return np.stack(each) if self._each_ue else each[0]
 
     def _at_tilt(self, tilt_deg: float, by_elevation: bool) -> Complex:

@@ -94,5 +94,5 @@ class Codebook(ABC):
         varying = self.varying_bits(self.pack(pmi)[:, : len(fixed)], subbands)
         return sum(fixed) + (np.zeros(len(pmi), int) if varying is None else varying.sum(axis=1))
 
-    def __deepcopy__(self, _memo: object) -> "Codebook":
+    def __deepcopy__(self, _memo: object) -> Codebook:
         return self  # it never changes

@@ -184,7 +184,10 @@ class EnhancedType2(BeamCombination):
         rotation, mask, lowest = found.repeat(self.rank, axis=0).T
         (pmi["q1"], pmi["q2"]), pmi["i12"] = np.divmod(rotation, self.o2), self._i12_of_mask[mask]
         each = taps.reshape(len(pmi), -1).tolist(), lowest.tolist()
-        pmi["i15"], pmi["i16"] = lowest % self._choices, list(map(self._encode_taps, *each))
+        pmi["i15"], pmi["i16"] = (
+            lowest % self._choices,
+            list(map(self._encode_taps, *each, strict=True)),
+        )
         return pmi
 
     def _quantise(self, spectra: Complex) -> Records:

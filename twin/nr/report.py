@@ -59,11 +59,11 @@ class Occasion:
     """The Q that was measured, as (antenna, port), or (ue, antenna, port) if each has its own."""
 
     @classmethod
-    def of(cls, ues: Index, slot: int, target_slot: int, pilots: Complex) -> "Occasion":
+    def of(cls, ues: Index, slot: int, target_slot: int, pilots: Complex) -> Occasion:
         """The same, from the pilots of all the cell's UEs."""
         return Occasion(ues, slot, target_slot, pilots if pilots.ndim == 2 else pilots[ues])
 
-    def occasion(self) -> "Occasion":
+    def occasion(self) -> Occasion:
         """These facts alone, in arrays that neither end can use to signal to the other."""
         pilots = self.pilots.copy() if self.pilots.flags.writeable else self.pilots
         return Occasion(self.ues.copy(), self.slot, self.target_slot, pilots)

@@ -28,7 +28,7 @@ class Imports:
     folders, whatever the process imported before, and the user's own imports stay as they are.
     """
 
-    current: ClassVar["Imports"]
+    current: ClassVar[Imports]
     """Those of the scenario that was read last, or of the unit that is running."""
 
     def __init__(self, folders: Sequence[str], token: str | None = None) -> None:

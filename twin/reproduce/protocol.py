@@ -56,7 +56,7 @@ class Reported:
     cell: Cell
 
     @classmethod
-    def of(cls, world: World, *keys: Any) -> "Reported":
+    def of(cls, world: World, *keys: Any) -> Reported:
         streams = partial(stream, *keys)
         context = Context.of(world, FEEDBACK, streams)
         schemes = {"type1": Type1().started(context), "type2": Type2().started(context)}
@@ -69,7 +69,7 @@ class Reported:
             channel, type1, type2, table["type1_snr"].reshape(shape), context.pilots, world.cell
         )
 
-    def __getitem__(self, index: Any) -> "Reported":
+    def __getitem__(self, index: Any) -> Reported:
         arrays = self.channel, self.type1, self.type2, self.snr
         channel, type1, type2, snr = (array[index] for array in arrays)
         return Reported(channel, type1, type2, snr, self.pilots, self.cell)
@@ -157,7 +157,7 @@ def sum_rate(drawn: Drawn, trial: Trial) -> float:
     for directions, gain in zip(drawn.directions[:slots], gains, strict=False):
         samples = (directions[: trial.samples] * gain)[:, :, None]
         estimate = Estimate.from_samples(everyone, samples, basis=basis)
-        total += simulation.step(belief=estimate).rates.sum()
+        total += float(simulation.step(belief=estimate).rates.sum())
     return total / slots
 
 
@@ -198,9 +198,7 @@ class Learner:
         architecture = replace(Architecture(training.type2.shape[-1], 64), anchored=anchored)
         return self._draw(self._decoders(architecture, sets), np.array(ues), architecture.size)
 
-    def _decoders(
-        self, architecture: Architecture, sets: Sequence[Examples]
-    ) -> "learning.Decoders":
+    def _decoders(self, architecture: Architecture, sets: Sequence[Examples]) -> learning.Decoders:
         rngs = [stream(self.seed, "training", k) for k in range(len(sets))]
         decoders = learning.Decoders(architecture, len(sets))
         for k, trained in enumerate(
@@ -211,7 +209,7 @@ class Learner:
             decoders.load(k, trained.weights)
         return decoders
 
-    def _draw(self, decoders: "learning.Decoders", which: np.ndarray, size: int) -> Drawn:
+    def _draw(self, decoders: learning.Decoders, which: np.ndarray, size: int) -> Drawn:
         rng, given = (
             stream(self.seed, "samples"),
             zip(self.test.coarse(size), self.test.snr, strict=True),

@@ -133,5 +133,5 @@ def _is_its_runs_world(tables: dict[str, Any], folder: Path) -> bool:
         for key, value in point["values"].items():
             assign(tables, parse_key(key), value)
         return bool(Point({}, _fitted(tables)).world_hash == point["world"])
-    except (OSError, ValueError, LookupError, TypeError):
+    except OSError, ValueError, LookupError, TypeError:
         return False

@@ -48,7 +48,7 @@ class Document:
     """All that has been set since it was read, in order."""
 
     @classmethod
-    def read(cls, source: Source, overrides: Mapping[str, Any] | None = None) -> "Document":
+    def read(cls, source: Source, overrides: Mapping[str, Any] | None = None) -> Document:
         if isinstance(source, Mapping):
             name, label, folder, tables = "scenario", "scenario", Path.cwd(), dict(source)
         else:
@@ -72,7 +72,7 @@ class Document:
             document = cls(name, label, given, folders, given.get("sweep", {}), given.get("slots"))
             return document.changed(dict(changes))
 
-    def changed(self, values: Mapping[Key, Any]) -> "Document":
+    def changed(self, values: Mapping[Key, Any]) -> Document:
         """A copy with some keys set. A path among the values is relative to the current folder."""
         document = replace(self, tables=copied(self.tables), overrides=[*self.overrides])
         for key, value in values.items():

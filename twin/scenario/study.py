@@ -45,7 +45,7 @@ class Study:
         seeds: int | None = None,
         swept: bool = False,
         quiet: bool = False,
-    ) -> "Study":
+    ) -> Study:
         """The scenario itself or, if `swept`, every combination of its [sweep] table."""
         with within(document.label, ": "):
             axes = axes_of(document) if swept else {}
@@ -80,7 +80,7 @@ class Study:
         chosen = list(policies or first.policies)
         return cls(document, _with_typed_values(points), all_seeds, chosen, sweep, base.tables)
 
-    def with_seed(self, seed: int) -> "Study":
+    def with_seed(self, seed: int) -> Study:
         """The same study with one other seed, without fitting its scenarios again."""
         if not 0 <= seed < 2**31:
             raise InputError(f"seed: must be from 0 to {2**31 - 1}; found {seed}")

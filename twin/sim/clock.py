@@ -6,7 +6,7 @@ from typing import Any
 
 import simpy
 
-Process = Generator[simpy.Event, Any, None]
+Process = Generator[simpy.Event, Any]
 
 
 class Phase(IntEnum):

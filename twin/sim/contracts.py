@@ -33,7 +33,7 @@ def check_estimate(belief: object, estimate: Estimate, slot: int, context: Conte
 def _are_layers(ues: Index, context: Context) -> bool:
     ranks = np.bincount(ues, minlength=context.ues)
     in_order = np.array_equal(ues[: context.ues], np.arange(len(ranks)))
-    return in_order and ranks.max() <= context.max_rank
+    return in_order and int(ranks.max()) <= context.max_rank
 
 
 def check_weights(scheduler: object, served: Request) -> None:

@@ -2,14 +2,11 @@
 
 from collections import deque
 from collections.abc import Callable
-from typing import Generic, TypeVar
 
 from twin.sim.clock import Clock, Phase
 
-Message = TypeVar("Message")
 
-
-class DelayLine(Generic[Message]):
+class DelayLine[Message]:
     """Hands what is sent about a slot to its receiver a fixed number of slots later."""
 
     def __init__(

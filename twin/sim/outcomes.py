@@ -51,7 +51,7 @@ class NetworkOutcome:
     @classmethod
     def of(
         cls, outcomes: Sequence[Outcome], numbers: Sequence[Index], present: Mask
-    ) -> "NetworkOutcome":
+    ) -> NetworkOutcome:
         """`numbers` says for each cell which UE is in each of its places."""
         ues = np.concatenate(numbers)
 

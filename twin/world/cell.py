@@ -48,7 +48,7 @@ class Panel(Settings):
     """The fixed electrical tilt of such a stack, below the panel's boresight."""
 
     @model_validator(mode="after")
-    def _check_size(self) -> "Panel":
+    def _check_size(self) -> Panel:
         if self.antennas > MOST_ANTENNAS:
             raise KeyProblem(
                 "columns", f"the panel has {self.antennas} antennas; the limit is {MOST_ANTENNAS}"

@@ -144,7 +144,7 @@ class PhaseDrift(AntennaEvent):
             rates *= np.isin(np.arange(len(rates)), self.antennas)
         turn = np.exp(1j * np.outer(np.clip(since_s, 0, self.duration_s), rates))
         block.channel *= np.expand_dims(
-            turn.astype(np.complex64), [*range(1, block.channel.ndim - 1)]
+            turn.astype(np.complex64), tuple(range(1, block.channel.ndim - 1))
         )
 
 

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from twin.arrays import Complex, Real
 from twin.settings import KeyProblem, Settings
-from twin.world.ues import Pair
+from twin.world.ues import Bearing, Pair
 
 
 class Location(Settings):
@@ -15,7 +15,7 @@ class Location(Settings):
 
     position_m: Pair = [0, 0]
     """Its [x, y] in them."""
-    bearing_deg: float = 0
+    bearing_deg: Bearing = 0
     """Where its boresight points, from their +x (east) towards their +y (north)."""
     latitude_deg: float | None = Field(None, ge=-90, le=90)
     """Its WGS 84 latitude, for tracks in degrees."""

@@ -9,7 +9,7 @@ from pydantic import Field
 from twin.arrays import Complex
 from twin.errors import InputError
 from twin.settings import Settings
-from twin.world.ues import Pair
+from twin.world.ues import Bearing, Pair
 
 MOST_CELLS = 128
 SITE_DISTANCES_M = {"uma": 500.0, "umi": 200.0, "rma": 1732.0}
@@ -42,7 +42,7 @@ class Mast(Settings):
     """[x, y]."""
     height_m: float | None = Field(None, ge=2, le=150)
     """Antenna height. Left out: `cell.height_m`."""
-    bearings_deg: list[float] = Field([0, 120, 240], min_length=1, max_length=12)
+    bearings_deg: list[Bearing] = Field([0, 120, 240], min_length=1, max_length=12)
     """Where each of its cells faces, from +x towards +y."""
 
 

@@ -1,6 +1,6 @@
 """The scene: the cell, its UEs and what happens to them, which a channel model is shown."""
 
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
@@ -17,8 +17,6 @@ MOST_SLOTS = 100_000_000
 USUAL_SLOT_MS = 5.0
 _LARGEST_SLOT = 2**22  # values in `shape`
 _BLOCK = 2**19
-
-E = TypeVar("E", bound=Event)
 
 
 class Scene(Settings):
@@ -50,7 +48,7 @@ class Scene(Settings):
         values = int(np.prod(self.shape))
         return max(_BLOCK // values, min(16 * _LARGEST_SLOT // values, 64))
 
-    def timeline(self, kind: type[E]) -> list[tuple[int, E]]:
+    def timeline[E: Event](self, kind: type[E]) -> list[tuple[int, E]]:
         """The events of a kind, each with its slot, in order of time."""
         timed = [(e.start_slot(self.slot_s), e) for e in self.events if isinstance(e, kind)]
         return sorted(timed, key=lambda pair: pair[0])

@@ -11,6 +11,7 @@ MOST_UES = 1000
 TRACK_KEYS = "track_path", "track_columns", "track_start_s"
 USUAL_HIGH_LOSS_FRACTION = 0.5
 Pair = Annotated[list[float], Field(min_length=2, max_length=2)]
+Bearing = Annotated[float, Field(ge=-720, le=720)]
 Column = Literal["time", "ue", "x", "y", "z", "latitude", "longitude", "altitude"]
 
 
@@ -70,7 +71,7 @@ class Group(Settings):
     """Whether the UEs that are outdoors sit in cars, whose loss is 9 dB with a spread of 5 dB."""
     height_m: float | None = Field(None, ge=1, le=22.5)
     """The antennas' height. Left out: 1.5, and 3 more for each floor."""
-    bearing_deg: float | None = None
+    bearing_deg: Bearing | None = None
     """Where a UE's panel faces, from +x towards +y. Left out: uniform."""
     downtilt_deg: float = Field(0, ge=-90, le=90)
     """Tilt of that panel below the horizon."""

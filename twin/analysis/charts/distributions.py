@@ -63,7 +63,7 @@ def rank_shares(view: View) -> Chart:
     chart = Chart("Rank", "Share of transmissions", view.title, ticks=[*map(str, RANKS)])
     for series in view.series:
         counts = rank_counts(series)
-        shares, note = counts / max(counts.sum(), 1), f"n = {counts.sum():,.0f}"
+        shares, note = counts / (counts.sum() or 1), f"n = {counts.sum():,.0f}"
         chart.curves.append(Curve(series.name, np.arange(4.0), shares, shape="bars", note=note))
     return chart
 

@@ -16,6 +16,6 @@ def paper_kind(belief: dict[str, Any]) -> str | None:
         return "paper-online"
     try:
         scheme = Saved.load(Path(belief["model_path"])).facts.get("scheme")
-    except (InputError, KeyError, TypeError):
+    except InputError, KeyError, TypeError:
         return None  # the belief that was named will say what is wrong
     return f"paper-{scheme}" if scheme in ("offline", "online") else None

@@ -42,7 +42,7 @@ class PaperOnline(PaperCvae, NoisyCodeword):
     """Start from the UE's previous weights."""
 
     @model_validator(mode="after")
-    def _check_labels(self) -> "PaperOnline":
+    def _check_labels(self) -> PaperOnline:
         if self.least_labels > self.buffer_labels:
             raise KeyProblem("buffer_labels", f"is less than least_labels ({self.least_labels})")
         return self

@@ -96,7 +96,7 @@ class RayTraced(WithSites):
         reach_m += max(group.max_distance_m * (not group.track_path) for group in groups)
         for group in groups:
             for own in recordings(group, world)[: group.count] if group.track_path else ():
-                reach_m = max(reach_m, abs(own.xy_m).max())
+                reach_m = max(reach_m, float(abs(own.xy_m).max()))
         reach_m = 50 * (reach_m // 50 + 2)
         steps = ((np.arange(_MAP_PIXELS) + 0.5) * 2 / _MAP_PIXELS - 1) * reach_m
         points = (world.site or Location()).on_map((steps + 1j * steps[:, None]).ravel())
@@ -182,7 +182,7 @@ class RayTraced(WithSites):
             for ue, (group, _) in enumerate(self._members)
         ]
 
-    def link(self, ue: int, site: TracedSite, terminal: Receiver, **settings: Any) -> "Link":
+    def link(self, ue: int, site: TracedSite, terminal: Receiver, **settings: Any) -> Link:
         from twin.channel.link import Link
 
         def rays_at(distance_m: Real) -> Rays:

@@ -33,7 +33,7 @@ class Look:
     world: Scene
 
     @classmethod
-    def of(cls, reader: TraceReader, world: Scene) -> "Look":
+    def of(cls, reader: TraceReader, world: Scene) -> Look:
         length, step = min(_STRETCH_SLOTS, reader.slots), -(-reader.subbands // _MOST_SUBBANDS)
         starts = np.unique(np.linspace(0, reader.slots - length, _STRETCHES).astype(int)).tolist()
         count = min(world.ues.count, 5 * _MOST_UES)

@@ -36,7 +36,7 @@ class Sidecar(BaseModel, defer_build=True):
     """Each UE's mean power per antenna in the array, which tells it from one saved over it."""
 
     @classmethod
-    def of(cls, world: Scene, seed: int) -> "Sidecar":
+    def of(cls, world: Scene, seed: int) -> Sidecar:
         axes = ["slot", "ue", "subband", *["rx"] * (world.ues.antennas > 1), "antenna"]
         sizes = dict(zip(axes, (world.slots, *world.shape), strict=True))
         if world.cell.subbands == world.ues.antennas == 1:
@@ -45,7 +45,7 @@ class Sidecar(BaseModel, defer_build=True):
         return cls(twin=version("twin"), axes=[*sizes], shape=[*sizes.values()], scenario=scenario)
 
     @classmethod
-    def read(cls, path: Path) -> "Sidecar":
+    def read(cls, path: Path) -> Sidecar:
         try:
             sidecar = cls.model_validate_json(read_text(path, limit_mb=10))
             if all(isinstance(sidecar.scenario.get(k), dict) for k in ("cell", "ues", "channel")):

@@ -99,7 +99,7 @@ class Network(nn.Module):
         epochs: int,
         device: str,
         rng: np.random.Generator,
-    ) -> "Network":
+    ) -> Network:
         """A copy that is trained on noisy and true channels, on cells drawn by their power."""
         found = []
         for y, h in drops:
@@ -161,7 +161,10 @@ class Network(nn.Module):
             lags[..., 1:] / level,
             np.broadcast_to(pooled[..., 1:] / pooled[..., :1], lags[..., 1:].shape),
         )
-        features = [*(2 * part.copy().view(np.float32) for part in parts), np.log(level) / 2]
+        features: list[Any] = [
+            *(2 * part.copy().view(np.float32) for part in parts),
+            np.log(level) / 2,
+        ]
         return np.concatenate(features, axis=2), level[..., 0]
 
 
