@@ -18,7 +18,8 @@ lint: .venv/installed-dev
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks
 
-docs: .venv/installed
+docs: .venv/installed-dev
+	$(BIN)/python docs/make_api.py > docs/api.md
 	$(BIN)/twin schema > docs/scenario.schema.json
 	$(BIN)/twin schema --markdown > docs/reference.md
 

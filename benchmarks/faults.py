@@ -1,4 +1,4 @@
-"""python -m benchmarks.faults [FAULT]... disturbs real runs, resumes them and checks the result.
+"""python -m benchmarks.faults [FAULT or WORLD]... disturbs runs, resumes them and checks them.
 
 `disk` needs TWIN_SMALL_DISK: an empty folder on a file system of its own, of about 30 MB.
 """
@@ -16,7 +16,7 @@ from pathlib import Path
 
 import tomli_w
 
-from tests.conftest import TINY_OFFLINE, TINY_ONLINE, command
+from tests.conftest import TINY, TINY_OFFLINE, TINY_ONLINE, command
 from tests.survival import check_damaged, check_resumed, tables
 
 SCENARIO = {
@@ -33,14 +33,39 @@ SCENARIO = {
         "type1-wmmse": {},
     },
 }
+LEARNED = {"kind": "autoencoder", "points": 200, "drops": 1, "epochs": 1, "finetuned": True}
+LEARNED |= {"least_labels": 8, "validation_labels": 8, "retrain_slots": 60}
+NETWORK = {
+    "slots": 200,
+    "network": {"sites": 1, "site_distance_m": 200},
+    "cell": {"subbands": 4},
+    "ues": {"per_cell": 3, "antennas": 2, "speed_kmh": 120, "min_distance_m": 10},
+    "traffic": {"model": "ftp3", "packets_per_s": 3},
+    "policies": {
+        "finetuned": TINY["finetuned-cvae"],
+        "autoencoder": {"preset": "type2-wmmse", "plan": {"scheme": LEARNED}},
+        "adaptive-learned": {},
+    },
+}
+TRACED = {
+    "channel": {"model": "ray-traced", "scene": "simple_street_canyon", "samples": 20_000},
+    "site": {"position_m": [-32, 5]},
+    "ues": {"count": 4, "max_distance_m": 70},
+    "slots": 600,
+    "cell": {"snr_db": 10},
+    "policies": {"tracked": {}, "offline": TINY["offline-cvae"]},
+}
+WORLDS = {"cell": SCENARIO, "network": NETWORK, "traced": TRACED}
+TRIALS = float(os.environ.get("TWIN_TRIALS", 1))
+"""Scales the number of kills and Ctrl-Cs."""
 
 
 class Bench:
     """Each trial has an empty run folder and an empty model cache."""
 
-    def __init__(self, scratch):
+    def __init__(self, scratch, scenario):
         self.scenario, self.out, self.cache = scratch / "s.toml", scratch / "out", scratch / "cache"
-        self.scenario.write_text(tomli_w.dumps(SCENARIO))
+        self.scenario.write_text(tomli_w.dumps(scenario))
         self.rng = random.Random(0)
         for _ in range(2):
             self.clear()
@@ -92,7 +117,7 @@ class Bench:
 
 def kill(bench):
     """SIGKILL for the command alone, or with its workers."""
-    for trial in range(50):
+    for trial in range(round(30 * TRIALS)):
         send = (os.kill, os.killpg)[trial % 2]
         yield bench.disturb(lambda pid, send=send: send(pid, signal.SIGKILL))
         bench.resume()
@@ -100,7 +125,7 @@ def kill(bench):
 
 def interrupt(bench):
     """Ctrl-C, which a terminal sends to the workers too."""
-    for _ in range(20):
+    for _ in range(round(10 * TRIALS)):
         yield bench.disturb(lambda pid: os.killpg(pid, signal.SIGINT))
         bench.resume()
 
@@ -135,20 +160,25 @@ def rivals(bench):
         check_resumed(other, bench.clean, {})
 
 
+def report(name, bench):
+    codes, printed, delays_s = zip(*globals()[name](bench), strict=True)
+    tracebacks = [text for text in printed if "Traceback" in text]
+    print(
+        f"{name}: {len(codes)} trials gave the undisturbed tables. Exit codes "
+        f"{ {code: codes.count(code) for code in set(codes)} }, {len(tracebacks)} "
+        f"tracebacks, all stopped within {max(delays_s):.1f} s.",
+        *tracebacks,
+        *sorted({line for text in printed for line in text.splitlines() if "error" in line}),
+        sep="\n",
+        flush=True,
+    )
+
+
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(Path(scratch))
-        for name in sys.argv[1:] or ["kill", "interrupt", "rivals"]:
-            codes, printed, delays_s = zip(*globals()[name](bench), strict=True)
-            tracebacks = [text for text in printed if "Traceback" in text]
-            print(
-                f"{name}: {len(codes)} trials gave the undisturbed tables. Exit codes "
-                f"{ {code: codes.count(code) for code in set(codes)} }, {len(tracebacks)} "
-                f"tracebacks, all stopped within {max(delays_s):.1f} s.",
-                *tracebacks,
-                *sorted(
-                    {line for text in printed for line in text.splitlines() if "error" in line}
-                ),
-                sep="\n",
-                flush=True,
-            )
+    faults = [name for name in sys.argv[1:] if name not in WORLDS]
+    for world in [name for name in sys.argv[1:] if name in WORLDS] or WORLDS:
+        with tempfile.TemporaryDirectory() as scratch:
+            bench = Bench(Path(scratch), WORLDS[world])
+            for fault in faults or ["kill", "interrupt", "rivals"]:
+                print(world, end=", ")
+                report(fault, bench)

@@ -3,11 +3,14 @@
 import os
 import sys
 import tempfile
+import time
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import h5py
 import numpy as np
+import pandas as pd
 import scipy.io
 import tomli_w
 from threadpoolctl import threadpool_limits
@@ -18,7 +21,6 @@ from benchmarks.measure import seconds
 from tests.textbook import gaussian
 from twin.channel import generate
 from twin.reproduce import markdown
-from twin.scenario.presets import PRESETS
 
 WORLD = {"cell": {"snr_db": 10}}
 SHAPES = {
@@ -30,18 +32,31 @@ SHAPES = {
     "256": {"cell": {"snr_db": 10, "columns": 16, "rows": 8}},
     "13 subbands": {"cell": {"snr_db": 10, "subbands": 13}},
 }
+
+
+def cells(sites):
+    return {"cell.snr_db": None, "network": {"sites": sites}, "ues.per_cell": 7}
+
+
+FEATURE_SHAPES = {
+    "10 UEs": {},
+    **{f"{count} UEs": {"ues.count": count} for count in (1, 100, 1000)},
+    **{f"{count} antennas": {"ues.antennas": count} for count in (2, 4)},
+    **{f"{count} subbands": {"cell.subbands": count} for count in (7, 52)},
+    "52 subbands, 4 antennas": {"cell.subbands": 52, "ues.antennas": 4},
+    **{f"{3 * sites} cells": cells(sites) for sites in (1, 7, 19)},
+}
 # The networks have their full size, but hardly any training before the run.
-BRIEF = {"points": 1000, "drops": 2}
-POLICIES = {name: {"preset": name} for name in PRESETS} | {
-    "paper-offline": {"preset": "paper-offline", "belief": BRIEF | {"epochs": 1}},
-    **{
-        kind: {"preset": "type1-wmmse", "estimator": {"kind": kind} | settings}
-        for kinds, settings in (
-            (["lmmse", "wiener"], BRIEF),
-            (["vae", "tsvae", "kmmvae"], BRIEF | {"steps": 5}),
-            (["predictor"], {}),
-        )
-        for kind in kinds
+BRIEF = {"points": 300, "drops": 1, "epochs": 1}
+FEATURES = {
+    **{name: {"preset": name} for name in ("type1-wmmse", "tracked", "tracked-elevation")},
+    **{name: {"preset": name, "belief": BRIEF} for name in ("finetuned-cvae", "paper-offline")},
+    **{name: {"preset": name} for name in ("adaptive", "adaptive-learned")},
+    "autoencoder": {"preset": "type2-wmmse", "plan": {"scheme": {"kind": "autoencoder"} | BRIEF}},
+    "Doppler": {
+        "preset": "type2-wmmse",
+        "estimator": "predictor",
+        "plan": {"scheme": "doppler", "type2_period_slots": 4},
     },
 }
 LENGTHS = 10_000, 100_000
@@ -65,29 +80,37 @@ def tenfold(short, long):
 TENFOLD = ["100,000 slots", "over 10,000", "memory", "over 10,000"]
 
 
-def policies(scratch):
-    rows, slots = [], 400
-    for name, policy in POLICIES.items():
-        out = scratch / name
-        if name == "paper-online":
-            policy = policy | {
-                "belief": {"retrain_slots": 100, "training_slots": 0, "least_labels": 8}
-            }
-        cells, extras_s = [], []
-        for shape in SHAPES.values():
-            scenario = saved(scratch, WORLD | shape | {"policies": {name: policy}, "slots": slots})
-            run = partial(twin.run, scenario, out, overwrite=True)
-            fixed_s, api_s = seconds(partial(run, {"slots": 2}), 2), seconds(run, 1)
-            cells.append(f"{(api_s - fixed_s) / slots * 1e3:.2f}")
-            extras_s.append(measure.twin("run", scenario, "--out", out, "--overwrite")[0] - api_s)
-        rows.append([f"`{name}`", *cells, f"{np.median(extras_s):.1f} s"])
-    return markdown.table("Milliseconds a slot", ["policy", *SHAPES, "CLI adds"], rows)
+def features(scratch):
+    """Milliseconds of CPU for a slot with its log, for every feature at every shape."""
+    rows = []
+    for (shape, keys), (name, policy) in product(FEATURE_SHAPES.items(), FEATURES.items()):
+        if "Doppler" in name and "subbands" not in shape:
+            continue
+        world = {"slots": 10**4, "cell": {"snr_db": 10}, "policies": {"p": policy}}
+        with twin.Simulation(world, "p", 1, keys, out=scratch / str(len(rows))) as simulation:
+            cost_ms = 1e3 * slot_s(simulation)
+        rows.append({"feature": name, "shape": shape, "ms_a_slot": round(cost_ms, 2)})
+        print(rows[-1], file=sys.stderr, flush=True)
+    table = pd.DataFrame(rows).pivot_table("ms_a_slot", "shape", "feature", sort=False)
+    table.to_csv("results/growth.csv")
+    return table.to_string()
+
+
+def slot_s(simulation):
+    """Over about a second, after the first slots, in which links and kernels are set up."""
+    for _ in range(8):
+        simulation.step()
+    start = time.process_time()
+    while simulation.slot < 12 or time.process_time() - start < 0.7:
+        simulation.step()
+    return (time.process_time() - start) / (simulation.slot - 8)
 
 
 def long_runs(scratch):
     rows, runs = [], {}
-    for name, policy in POLICIES.items():
-        scenario = saved(scratch, WORLD | {"policies": {name: policy}})
+    for name, policy in FEATURES.items():
+        world = WORLD | {"cell": {"snr_db": 10, "subbands": 1 + 3 * (name == "Doppler")}}
+        scenario = saved(scratch, world | {"policies": {name: policy}})
         twin.run(scenario, scratch / f"{name}-warm", {"slots": 2})
         runs[name] = [scratch / f"{name}-{slots}" for slots in LENGTHS]
         costs = [
@@ -207,7 +230,7 @@ def commands(scratch):
 
 if __name__ == "__main__":
     os.environ.update(measure.ONE_THREAD)
-    for study in sys.argv[1:] or ["policies", "commands", "importers", "long_runs"]:
+    for study in sys.argv[1:] or ["features", "commands", "importers", "long_runs"]:
         with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
             os.environ["TWIN_CACHE_DIR"] = folder
             print(globals()[study](Path(folder)), flush=True)

@@ -50,3 +50,12 @@ def process(*args):
 
 def twin(*args):
     return process("-m", "twin", *args)
+
+
+def processor():
+    """Its kind, and the vectors that the kernels are compiled for."""
+    from llvmlite.binding import get_host_cpu_name
+
+    from twin.kernels.simd import LANES
+
+    return f"{get_host_cpu_name()}, {32 * LANES}-bit vectors"

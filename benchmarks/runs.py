@@ -24,7 +24,7 @@ def rows(scratch):
         f"{wall_s / 10:.2f} ms a slot",
         "the textbook solver alone, on the same 8 ports",
         textbook_s(antennas=8) / (wall_s / 10_000),
-        "≥ 10",
+        "≥ 15",
     )
     yield Row("the same", f"{wall_s:.1f} s", "its 50 s of simulated time", 50 / wall_s, "≥ 3")
 
@@ -33,6 +33,20 @@ def rows(scratch):
         own_s = run("paper", policy)[0]
         baseline = f"`paper-online`, {online_s:.1f} s"
         yield Row(f"`{policy}` in `paper`", f"{own_s:.1f} s", baseline, online_s / own_s, target)
+
+    def with_scheme(scheme, slots=1500):
+        plan = f"policies.type2-wmmse.plan.scheme={scheme}"
+        return run("paper", "type2-wmmse", "cell.subbands=13", f"slots={slots}", plan)[0]
+
+    schemes = "etype2", "memory", "autoencoder"
+    standard_s, *learned_s = (with_scheme(name, 2) and with_scheme(name) for name in schemes)
+    for name, own_s in zip(schemes[1:], learned_s, strict=True):
+        work, baseline = f"the scheme `{name}` on 13 subbands", f"eType II, {standard_s:.1f} s"
+        yield Row(work, f"{own_s:.1f} s", baseline, standard_s / own_s, "≥ 0.5")
+
+    _, again_s = (twin("run", "quickstart", "--out", next(folders))[0] for _ in range(2))
+    work = "`twin run quickstart` a second time, into a new folder, on all cores"
+    yield Row(work, f"{again_s:.1f} s", "20 s", 20 / again_s, "≥ 1")
 
     few_s, many_s = (
         run("operator", "type1", "slots=1500", f"cell={{subbands={subbands}}}")[0]

@@ -39,7 +39,7 @@ def rows(scratch):
         return np.array([textbook.sum_rate(h, v, NOISE) for h, v in scored])
 
     ours, own_rates = seconds(ways["twin"], calls=3) / 64, rates(ways["twin"]())
-    for name, target in ("textbook NumPy", "≥ 50"), ("torch over 64 slots", "≥ 5"):
+    for name, target in ("textbook NumPy", "≥ 60"), ("torch over 64 slots", "≥ 5"):
         slow, their_rates = seconds(ways[name], 3) / 64, rates(ways[name]())
         yield Row(
             f"stochastic WMMSE; rate at least {min(own_rates / their_rates):.4f} of the "

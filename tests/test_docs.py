@@ -1,5 +1,6 @@
 """The manual's code runs, and what was released still opens and installs."""
 
+import inspect
 import os
 import re
 import shlex
@@ -105,14 +106,29 @@ def test_the_data_set_pages_formulas_rebuild_the_vectors(layout, subbands, kind,
 
 
 def test_links_between_pages_lead_somewhere():
-    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    pages = [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md")]
     links = [
-        (page, link)
+        (page.parent / path if path else page, anchor)
         for page in pages
-        for link in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text("utf-8"))
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8"))
     ]
     assert len(links) > 30
-    assert [link for page, link in links if not (page.parent / link).exists()] == []
+    assert [path for path, _ in links if not path.exists()] == []
+    assert [
+        (path, anchor) for path, anchor in links if anchor and anchor not in anchors(path)
+    ] == []
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.M)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_the_api_page_is_up_to_date_and_has_every_public_name():
+    page = subprocess.check_output([sys.executable, ROOT / "docs/make_api.py"], encoding="utf-8")
+    assert page == (ROOT / "docs/api.md").read_text("utf-8")
+    public = [name for name in twin.__all__ if not inspect.ismodule(getattr(twin, name))]
+    assert [name for name in public if f"### `twin.{name}`" not in page] == []
 
 
 def test_a_run_folder_and_models_of_format_1_open_whole(tmp_path, simulate):
