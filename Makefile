@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
+TESTS ?= not slow and not exhaustive
 
-.PHONY: demo test lint bench docs lowest
+.PHONY: demo test test-all lint bench docs lowest
 
 demo: .venv/installed
 	$(BIN)/twin run quickstart --out results/quickstart --update
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n 2 $(PYTEST_ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal -m "$(TESTS)" $(PYTEST_ARGS)
+
+test-all:
+	$(MAKE) test TESTS=
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -21,7 +21,7 @@ SECTIONS = {
 }
 # Their members are for twin itself, or have a section of their own.
 PLUMBING = {"Part", "Settings", "Batch", "PolicyPart", "StationPart", "PartEnv"}
-INTERNAL = {"of", "window_slots", "groups", "runs", "folder"}
+INTERNAL = {"of", "window_slots", "groups", "runs", "folder", "deciding"}
 PACKAGE = griffe.load("twin", search_paths=[Path(__file__).parents[1]], allow_inspection=False)
 
 
@@ -53,6 +53,7 @@ def members(cls):
         if (
             name.startswith("_")
             or name in INTERNAL
+            or member.path.endswith("Comparison.estimate")
             or (owner is not cls and owner.name in PLUMBING)
         ):
             continue

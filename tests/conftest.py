@@ -109,6 +109,11 @@ def simulate(tmp_path):
     return lambda *args, **more: simulate_into(tmp_path / f"run{next(numbers)}", *args, **more)
 
 
+def exhaustive(*case):
+    """A case that only `make test-all` runs, since others of its kind stand for it in CI."""
+    return pytest.param(*case, marks=pytest.mark.exhaustive)
+
+
 def trace(path, **settings):
     """The overrides that run on a file."""
     return {"channel": {"model": "trace", "path": str(path), **settings}}

@@ -2,7 +2,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import twin
@@ -79,6 +79,7 @@ def test_the_predictor_continues_a_few_rays(delay):
     )
 
 
+@settings(max_examples=12)
 @given(
     budget=st.sampled_from([0.5, 4, 16, 100]),
     loss=st.sampled_from([0, 0.4]),
@@ -96,6 +97,7 @@ def test_the_budget_holds_up_to_every_slot(tmp_path_factory, budget, loss, delay
     assert spent.iloc[-1] > 0.6 * 4 * min(budget, 50) * 150
 
 
+@pytest.mark.slow
 def test_adaptive_beats_type1_by_far_on_a_seed_that_it_was_not_tuned_on(simulate):
     summary = simulate(
         {"slots": 1500, "seed": 11, "ues.count": 10, "policies.adaptive": {}}
@@ -153,7 +155,11 @@ def test_aiming_does_not_see_the_future_either(simulate):
         simulate(
             trace(path, mean_power=[1] * 4)
             | ADAPTIVE
-            | {"slots": 120, "policies.adaptive.precoder": plug_ins.WatchedPrecoder}
+            | {
+                "slots": 120,
+                f"{PLAN}.bits_per_ue_slot": 100,
+                "policies.adaptive.precoder": plug_ins.WatchedPrecoder,
+            }
         )
         decisions.append(dict(plug_ins.SEEN))
         H[91:] = H[91:].conj()

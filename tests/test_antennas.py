@@ -58,6 +58,7 @@ def test_the_first_of_several_antennas_has_the_single_antennas_channel():
     np.testing.assert_allclose(four[:, :, :, 0], one, atol=1e-4 * abs(one).max())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["uma", "cdl-a", "cdl-c", "cdl-d"])
 def test_eigenmodes_and_receive_correlation_are_sionnas(model):
     ours, theirs = (calibration.mode_statistics(h) for h in calibration.mimo_channels(model, 400))
@@ -78,6 +79,7 @@ def test_a_keyhole_channel_gets_rank_1_where_a_rich_one_gets_more():
     assert mean_reported_rank(trace("rich.npy")) > 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", PRESETS)
 def test_more_antennas_never_lower_a_presets_rate(preset):
     policy = TINY.get(preset, {"preset": preset})

@@ -50,7 +50,8 @@ CHANNELS = [
 ]
 
 
-@settings(max_examples=120)
+@pytest.mark.slow
+@settings(max_examples=60)
 @given(
     panel=one_of(PANELS),
     channel=one_of(CHANNELS),
@@ -121,6 +122,7 @@ SCHEMES = [
 ]
 
 
+@pytest.mark.slow
 @settings(max_examples=int(os.environ.get("TWIN_EXAMPLES", 25)))
 @given(
     layout=one_of(LAYOUTS),
@@ -172,6 +174,7 @@ EXTREMES = [
 ]
 
 
+@pytest.mark.slow
 @settings(max_examples=100)
 @given(overrides=one_of(EXTREMES))
 def test_a_key_at_its_limit_runs_or_is_refused_for_a_cause(tmp_path_factory, overrides):

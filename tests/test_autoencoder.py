@@ -43,6 +43,7 @@ def sgcs(y, x):
     return (abs(np.vecdot(unit(y), x)) ** 2).mean(axis=-1)
 
 
+@pytest.mark.slow
 def test_it_keeps_the_contract():
     twin.testing.check(TwoSided(points=300, drops=3, epochs=1))
 
@@ -119,6 +120,7 @@ def test_pilots_that_a_plan_turns_cost_it_nothing(simulate):
     assert turned == pytest.approx(plain, abs=0.02)
 
 
+@pytest.mark.slow
 def test_fine_tuning_recovers_from_a_scrambled_array_and_all_its_bits_are_counted(simulate):
     larger = {"points": 3000, "drops": 20, "bits": 35}
     tuned = policy({"label_period_slots": 2}, **larger, **EAGER, training_slots=5)
@@ -190,6 +192,7 @@ def test_keys_that_could_do_nothing_are_refused(simulate, own, cause):
         simulate({"policies": {"p": own}})
 
 
+@pytest.mark.slow
 def test_reproduce_csi_quick(tmp_path):
     import pandas as pd
 

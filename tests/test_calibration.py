@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests import calibration
+from tests.conftest import exhaustive
 from twin.channel import Site
 from twin.channel.environments import ENVIRONMENTS
 
@@ -11,6 +12,7 @@ CASES = [
     f"{m}-{los}-r{r}" for m in ("uma", "umi", "rma") for los in ("los", "nlos") for r in (16, 19)
 ]
 CASES += [f"cdl-{letter}" for letter in "abcde"]
+SOME = "uma-nlos-r16", "uma-los-r19", "umi-los-r16", "rma-nlos-r19", "cdl-c", "cdl-d"
 
 
 @pytest.fixture(scope="module")
@@ -38,8 +40,11 @@ def test_indoor_ues_have_sionnas_gains_below_6_ghz(model):
     assert (ours.mean(), ours.std()) == pytest.approx((theirs.mean(), theirs.std()), abs=0.7)
 
 
-@pytest.mark.parametrize("first_slot", [0, calibration.LATE_SLOT], ids=["early", "late"])
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "first_slot", [exhaustive(0), calibration.LATE_SLOT], ids=["early", "late"]
+)
+@pytest.mark.parametrize("name", [name if name in SOME else exhaustive(name) for name in CASES])
 def test_moving_ues_have_sionnas_medians(sionna, name, first_slot):
     channel, case = next(
         (channel, case)
@@ -52,7 +57,8 @@ def test_moving_ues_have_sionnas_medians(sionna, name, first_slot):
         assert abs(error) <= (0.15 if key in calibration.SPREADS else 0.04), key
 
 
-@pytest.mark.parametrize("model", ["uma", "umi"])
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["uma", exhaustive("umi")])
 def test_static_drops_lie_among_the_companies_curves(reference, model):
     """docs/validation.md explains the 2016 values, and the allowance for this small sample."""
     samples = calibration.calibration_samples(model, 4, 1000, calibration.Site2016)

@@ -38,6 +38,7 @@ def test_the_summary_equals_plain_pandas(simulate):
     assert row["cqi_saturated"] == pytest.approx((present["cqi"] == 15).mean())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seeds", "memory_slots"), [(1, 1), (1, 30), (3, 300)])
 def test_intervals_cover_a_known_difference_95_times_in_100(tmp_path, seeds, memory_slots):
     rng, trials, covered = np.random.default_rng(seeds), 40, []
@@ -92,6 +93,7 @@ def test_an_unknown_baseline_is_refused(simulate):
         twin.compare(simulate(), baseline="type1-wmse")
 
 
+@pytest.mark.slow
 def test_names_stay_text_in_every_output(tmp_path):
     names = [
         'say "hi", it\'s',

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import twin
-from tests.conftest import SMALL
+from tests.conftest import SMALL, exhaustive
 from tests.textbook import gaussian
 from twin.nr import levels
 from twin.world.cell import Cell
@@ -34,28 +34,32 @@ def assert_holds_up(rates, alone):
     assert (rates >= 0.95 * alone).all(), rates / alone
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("preset", "speed_kmh", "link"),
     [
         ("type1-wmmse", 30, False),
-        ("type1-wmmse", 30, True),
-        ("type1-ezf", 3, False),
-        ("type1-stochastic", 3, True),
-        ("type2-wmmse", 3, False),
+        exhaustive("type1-wmmse", 30, True),
+        exhaustive("type1-ezf", 3, False),
+        exhaustive("type1-stochastic", 3, True),
+        exhaustive("type2-wmmse", 3, False),
         ("offline-cvae", 30, False),
         ("tracked", 3, False),
-        ("adaptive", 30, False),
-        ("oracle", 3, True),
+        exhaustive("adaptive", 30, False),
+        exhaustive("oracle", 3, True),
     ],
 )
 def test_more_signal_never_hurts_and_sharing_never_loses(simulate, preset, speed_kmh, link):
     # Goodput is flat from 30 dB on, so fewer seeds would find a fall in the noise.
     world = {"ues.speed_kmh": speed_kmh} | ({"link": {}, "seeds": 6} if link else {})
+    world |= {"seeds": 8} if preset == "adaptive" else {}  # whose rate is flat there too
     assert_holds_up(*mean_rates(simulate, preset, "cell.snr_db", SNRS_DB, world))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("preset", "link"), [("type1-wmmse", {}), ("type1-wmmse", {"link": {}}), ("tracked", {})]
+    ("preset", "link"),
+    [exhaustive("type1-wmmse", {}), ("type1-wmmse", {"link": {}}), ("tracked", {})],
 )
 def test_under_a_link_budget_quieter_neighbours_never_hurt(simulate, preset, link):
     assert_holds_up(*mean_rates(simulate, preset, "neighbours.load", [1, 0.3, 0], link))

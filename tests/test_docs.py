@@ -25,6 +25,7 @@ def blocks(page):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("page", "made"),
     [
@@ -145,6 +146,7 @@ def test_a_run_folder_and_models_of_format_1_open_whole(tmp_path, simulate):
     assert (served["model_version"] == 1).all()
 
 
+@pytest.mark.slow
 def test_the_wheel_runs_a_bundled_scenario_outside_the_checkout(tmp_path):
     pip = [sys.executable, "-m", "pip", "--quiet"]
     subprocess.run(

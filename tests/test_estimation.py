@@ -58,6 +58,7 @@ def test_the_wiener_filter_nears_one_that_knows_each_bins_power():
     assert least < nmse(wiener(y, correlation, 0.1), h[:, -1]) < 1.2 * least
 
 
+@pytest.mark.slow
 def test_the_vaes_learn_sparsity_and_those_with_memory_do_better():
     rng, errors = np.random.default_rng(3), {}
     training, h = sparse_tracks(rng, 2000), sparse_tracks(rng, 1000)
@@ -128,6 +129,7 @@ def test_a_device_that_is_not_there_is_refused():
         twin.check(SMALL, {"policies.type1-wmmse.estimator": {"kind": "vae", "device": missing}})
 
 
+@pytest.mark.slow
 def test_reproduce_estimation_quick(tmp_path):
     assert cli("reproduce", "estimation", "--quick").returncode == 0
     folder = tmp_path / "results/estimation-quick"
@@ -140,6 +142,7 @@ def test_reproduce_estimation_quick(tmp_path):
     assert (folder / "nmse.png").exists()
 
 
+@pytest.mark.slow
 def test_reproduce_beamforming_quick_agrees_with_a_run(tmp_path, simulate):
     twin.export_channel(SMALL, "h.npy", {"slots": 220})
     assert (

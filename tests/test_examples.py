@@ -21,6 +21,7 @@ def test_an_example_is_under_60_lines(name):
     assert len((ROOT / f"examples/{name}.py").read_text().splitlines()) < 60
 
 
+@pytest.mark.slow
 def test_the_agent_beats_every_round_robin_as_an_ordinary_policy(simulate):
     example("agent")["train"](4800)
     run = simulate({"seeds": 8, "slots": 20}, "agent.toml")
@@ -28,6 +29,7 @@ def test_the_agent_beats_every_round_robin_as_an_ordinary_policy(simulate):
     assert rates["agent"] > 1.04 * rates.filter(like="round-robin").max()
 
 
+@pytest.mark.slow
 def test_the_autoencoder_comes_near_etype2_at_equal_bits(simulate):
     torch.manual_seed(0)
     example("autoencoder")["train"](5, 400)

@@ -36,6 +36,7 @@ from twin.logs.folder import RunFolder
 LEARNERS = {"slots": 30, "policies": {"offline": TINY_OFFLINE, "online": TINY_ONLINE}}
 
 
+@pytest.mark.slow
 def test_a_disk_that_fills_at_any_write_loses_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(writer, "part_slots", lambda ues: 15)
     clean, fsync = tables(simulate_into("clean", LEARNERS).path), os.fsync
@@ -55,6 +56,7 @@ def test_a_disk_that_fills_at_any_write_loses_nothing(tmp_path, monkeypatch):
     assert allowed > 20
 
 
+@pytest.mark.slow
 def test_a_write_that_fails_in_a_worker_stops_the_run_with_its_cause():
     def small_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
@@ -72,6 +74,7 @@ def test_a_model_cache_that_cannot_be_written_is_named(simulate, tmp_path):
         simulate(LEARNERS)
 
 
+@pytest.mark.slow
 def test_ctrl_c_stops_the_run_and_its_workers_without_a_traceback(tmp_path):
     Path("long.toml").write_text(tomli_w.dumps(SMALL | {"slots": 10**6, "seeds": 2}))
     with subprocess.Popen(
@@ -147,6 +150,7 @@ def interrupt():
     raise KeyboardInterrupt
 
 
+@pytest.mark.slow
 def test_two_runs_with_one_model_cache_train_once(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     belief = TINY_OFFLINE["belief"] | {"kind": "tests.plug_ins:CountingCvae"}

@@ -99,6 +99,7 @@ def test_the_resolved_scenario_resumes_its_own_folder():
     assert stamps(simulate_into("out", scenario=run.path / "scenario.toml").path) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "jobs", "cause"),
     [("raise", 1, "plug_ins.py.*a bug in the plug-in"), ("kill", 2, "its worker died")],
@@ -128,6 +129,7 @@ def killing_sweep(tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_a_sweep_whose_worker_is_killed_ends_with_the_same_tables(simulate, tmp_path):
     disturbed = simulate(killing_sweep(tmp_path), jobs=2)
     assert (tmp_path / "killed").exists()
@@ -168,6 +170,7 @@ def cluster(tmp_path, monkeypatch):
             process.wait()
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_gives_the_local_tables(cluster, simulate, tmp_path):
     address, workers = cluster
     study = twin.check(SMALL, killing_sweep(tmp_path))
@@ -179,15 +182,17 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_tables(cluster, simulate,
     assert_same_slots(twin.load("out"), simulate(killing_sweep(tmp_path)))
 
 
+@pytest.mark.slow
 def test_two_workers_train_an_offline_model_once(simulate, tmp_path):
     belief = TINY_OFFLINE["belief"] | {"kind": plug_ins.CountingCvae}
     simulate({"seeds": 4, "policies": {"p": TINY_OFFLINE | {"belief": belief}}}, jobs=2)
     assert (tmp_path / "trainings").read_text() == "x"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("jobs", [1, 2])
 def test_after_a_kill_the_written_slots_load_and_the_run_resumes(tmp_path, simulate, jobs):
-    scenario = SMALL | {"slots": 8000, "seeds": 2, "ues": {"count": 10}}
+    scenario = SMALL | {"slots": 3000, "seeds": 2, "ues": {"count": 10}}
     (tmp_path / "long.toml").write_text(tomli_w.dumps(scenario))
     with subprocess.Popen(
         command("run", "long.toml", "--out", "out", "--jobs", jobs), stderr=subprocess.DEVNULL
@@ -201,7 +206,7 @@ def test_after_a_kill_the_written_slots_load_and_the_run_resumes(tmp_path, simul
         and not json.loads((tmp_path / "out/manifest.json").read_text())["finished"]
     )
     with pytest.warns(UserWarning, match="partial"):
-        assert 0 < len(killed.slots) < 160_000
+        assert 0 < len(killed.slots) < 60_000
     result = cli("run", "long.toml", "--out", "out")
     assert "type1-wmmse" in result.stdout and "Median angle" in result.stdout
     assert twin.load("out").finished

@@ -185,6 +185,7 @@ def test_a_belief_saves_into_a_folder_that_exists():
     assert [path.read_text() for path in run.path.glob("models/*")] == ["learned"]
 
 
+@pytest.mark.slow
 def test_workers_run_and_end_without_psutil_or_pgrep_beside_a_random_py(tmp_path):
     for name in "random.py", "signal.py", "bare/psutil.py":
         Path(name).parent.mkdir(exist_ok=True)

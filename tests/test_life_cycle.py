@@ -160,6 +160,7 @@ def test_the_tracker_conditions_as_its_equation_says():
     np.testing.assert_allclose(tracker._error_covariance[0], rest, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_history_and_learning_each_pay_on_seeds_that_nothing_was_tuned_on(simulate):
     policies = {"type1-wmmse": {}, "tracked-type1": {}}
     policies["offline-cvae"] = {"belief": MODEST}
@@ -170,6 +171,7 @@ def test_history_and_learning_each_pay_on_seeds_that_nothing_was_tuned_on(simula
     assert run.summary()["feedback_bits"].max() < 10.4 and set(run.slots["pilot_ports"]) == {8}
 
 
+@pytest.mark.slow
 def test_the_spread_is_calibrated_in_the_directions_that_hold_the_power():
     world = {"slots": 300, "ues.count": 30, "seed": 11}
     h = np.load(twin.export_channel(SMALL, "h.npy", world)).conj()
@@ -184,6 +186,7 @@ def test_the_spread_is_calibrated_in_the_directions_that_hold_the_power():
     np.testing.assert_allclose(found[-6:], promised[-6:], rtol=0.25)
 
 
+@pytest.mark.slow
 def test_a_learner_notices_a_change_falls_back_retrains_and_wins_again(simulate):
     belief = MODEST | {"retrain_slots": 10_000}
     policies = {"tracked": {}, "finetuned-cvae": {"belief": belief}}
@@ -198,6 +201,7 @@ def test_a_learner_notices_a_change_falls_back_retrains_and_wins_again(simulate)
     assert late.query("policy != 'tracked'")["model_version"].min() > 1
 
 
+@pytest.mark.slow
 def test_the_pretrained_model_returns_when_the_world_does(simulate):
     world = {"slots": 990, "seed": 11, "ues.count": 10}
     h = np.load(twin.export_channel(SMALL, "h.npy", world))
@@ -303,6 +307,7 @@ def test_a_key_that_only_the_papers_network_has_selects_it():
     assert (found.belief_kind, found.precoder.uses_samples) == ("paper-online", True)
 
 
+@pytest.mark.slow
 def test_the_worked_model_is_short_learns_and_is_retrained_after_an_edit():
     for name in "model.py", "model.toml":
         shutil.copy(ROOT / "examples" / name, name)
@@ -317,6 +322,7 @@ def test_the_worked_model_is_short_learns_and_is_retrained_after_an_edit():
     assert cli(*command).returncode == 2
 
 
+@pytest.mark.slow
 def test_among_neighbours_an_online_model_points_its_beams_no_worse_than_its_fallback(simulate):
     plan = {"type2_period_slots": 8}
     policies = {"tracked": {"plan": plan}, "online-cvae": {"plan": plan, "belief": EAGER}}
@@ -330,3 +336,22 @@ def test_among_neighbours_an_online_model_points_its_beams_no_worse_than_its_fal
     assert (slots.query("policy == 'online-cvae'")["model_version"] > 0).mean() > 0.7
     caught = (np.cos(np.radians(slots["angle_deg"])) ** 2).groupby(slots["policy"]).mean()
     assert caught["online-cvae"] > caught["tracked"]
+
+
+def test_training_on_reports_leaves_what_the_trunk_knows_of_elevation():
+    simulation = Simulation(SMALL, TINY["offline-cvae"])
+    for _ in range(30):
+        simulation.step()
+    belief, rng = simulation.policy.belief, np.random.default_rng(0)
+    history, start = belief._histories.at(30, np.arange(4))[0], belief._model
+    values = gaussian(rng, 4, 8).astype(np.complex64)
+    measure = np.tile(np.eye(8, 16, dtype=np.complex64), (4, 1, 1))
+    labels = twin.Labels(values, measure, values, np.full(4, 0.01, np.float32))
+    for bypass in start.bias, start.leaning:
+        bypass.requires_grad_(False)
+    recipe = {"epochs": 30, "batch": 4, "learning_rate": 0.05, "device": "cpu", "rng": rng}
+    tuned, _ = fitting.train(start, history, labels, **recipe)
+    with torch.no_grad():
+        before, after = (m._read(history.map(torch.from_numpy))[2] for m in (start, tuned))
+    assert (before[0] - after[0]).abs().max() > 0.5
+    torch.testing.assert_close(before[1:], after[1:])

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import twin
 from tests import calibration
-from tests.conftest import simulate_into, trace
+from tests.conftest import exhaustive, simulate_into, trace
 from twin import figures
 from twin.nr.cqi import EFFICIENCY as CQI_EFFICIENCY
 from twin.nr.mcs import EFFICIENCY
@@ -169,7 +169,7 @@ def test_only_ues_with_data_are_served_and_every_policy_gets_the_same_packets(si
     assert figures.rate_over_time(run).get_ylabel() == "Goodput (Mbit/s)"
     assert (
         "oracle reaches" in (page := twin.report(run).read_text())
-        and "has the highest user throughput" in page
+        and "type1-wmmse has a user throughput of" in page
     )
 
 
@@ -226,7 +226,8 @@ def test_interference_grows_with_the_load_and_varies_in_time(simulate):
     assert run.summary()["sum_rate"].is_monotonic_decreasing
 
 
-@pytest.mark.parametrize("model", ["uma", "umi"])
+@pytest.mark.slow
+@pytest.mark.parametrize("model", [exhaustive("uma"), "umi"])
 def test_wideband_sinr_at_full_load_lies_among_the_companies_curves(reference, model):
     """docs/validation.md gives the points outside, and why UMa's lie high."""
     band = calibration.calibration_bands(reference / "calibration")[model, "sinr"].query(

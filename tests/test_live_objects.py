@@ -83,6 +83,7 @@ def key_of(overrides):
     return twin.check(BRIEF, overrides).units()[0].key
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("jobs", [1, 2])
 def test_each_unit_trains_its_own_copy_of_a_network(simulate, jobs):
     net = gain(1.0)
@@ -203,6 +204,7 @@ def test_a_scheme_may_hold_an_array_in_a_data_set_and_under_an_override():
     assert (type(own), own.mode, own.order[0]) == (Local, 2, 7)
 
 
+@pytest.mark.slow
 def test_a_part_with_a_network_passes_the_check():
     assert twin.testing.check(Scaled(net=gain(1.0), trains=True)) is None
 

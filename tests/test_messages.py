@@ -92,6 +92,7 @@ def listener(heard, signal):
     return hear
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("jobs", [1, 2])
 def test_a_loop_before_a_units_first_slot_is_heard_wherever_it_runs(simulate, tmp_path, jobs):
     heard, signal = [], tmp_path / "heard"

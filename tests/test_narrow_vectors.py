@@ -4,9 +4,12 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from tests.conftest import ROOT
 
 
+@pytest.mark.slow
 def test_the_kernels_match_their_plain_versions_on_a_generic_cpu():
     generic = {"env": os.environ | {"NUMBA_CPU_NAME": "generic"}, "cwd": ROOT, "text": True}
     lanes = subprocess.check_output(

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import twin
 from tests import network_calibration, plug_ins
-from tests.conftest import TINY, ordered
+from tests.conftest import TINY, exhaustive, ordered
 from twin import InputError
 from twin.channel import Playback, World
 from twin.channel.coverage import Coverage
@@ -74,7 +74,8 @@ def test_ues_start_in_their_cells_and_keep_away_from_the_masts(mobility):
     assert abs(places[0] - middles * 3).max() < 500 / 3 + 85 * (mobility == "street-grid")
 
 
-@pytest.mark.parametrize("name", network_calibration.CASES)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["UMa-mMTC", exhaustive("UMa"), exhaustive("UMi")])
 def test_coupling_gain_and_geometry_lie_among_the_companies(reference, name):
     """docs/network.md has the larger sample. This one is allowed 2 percentiles of noise."""
     for metric, values in network_calibration.samples(name, drops=2).items():
@@ -83,6 +84,7 @@ def test_coupling_gain_and_geometry_lie_among_the_companies(reference, name):
         assert (np.percentile(values, band["percentile"] - 2) <= band["max"]).all(), metric
 
 
+@pytest.mark.slow
 def test_centre_and_edge_sites_have_the_same_geometry():
     world = World.parse({"slots": 1, "network": {}, "ues": {"per_cell": 40}}).fitted()
     gains = np.vstack(
@@ -213,6 +215,7 @@ def test_a_ue_is_handed_over_once_and_its_queue_follows_it(simulate, tmp_path):
     assert run.summary()["handovers_per_ue_min"].tolist() == [pytest.approx(5)]
 
 
+@pytest.mark.slow
 def test_hysteresis_and_the_time_to_trigger_delay_a_handover(simulate, tmp_path):
     def handover_slot(**rules):
         changes = {"network.handover": rules}
@@ -258,6 +261,7 @@ def test_every_preset_runs_through_handovers_and_new_users(simulate, preset):
     assert (run.packets["outcome"] == "delivered").mean() > 0.3
 
 
+@pytest.mark.slow
 def test_ftp1_gives_each_cell_its_rate_of_new_users_who_sleep_at_once(simulate):
     traffic = {"model": "ftp1", "packet_bytes": 1000, "packets_per_s": 20}
     run = simulate(
@@ -294,6 +298,7 @@ def test_only_the_upgraded_cells_run_a_policy_that_names_others(simulate):
     assert "cell-efficiency-cdf" in page and page.count("data:image/png;base64,i") == 2
 
 
+@pytest.mark.slow
 def test_policies_share_their_handovers_and_a_run_repeats_itself(simulate):
     settings = {"ues.speed_kmh": 300, "slots": 200, "policies.oracle": {}}
     first, second = simulate(settings, THREE), simulate(settings, THREE, jobs=2)

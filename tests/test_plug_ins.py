@@ -22,6 +22,7 @@ class First(twin.Scheduler):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "plug_in",
     [
@@ -36,6 +37,7 @@ def test_a_sound_plug_in_passes_the_check(plug_in):
     assert twin.testing.check(plug_in) is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["scheduler", "precoder", "estimator"])
 def test_the_built_in_parts_pass_the_check(kind):
     for cls in PARTS[kind].built_in.values():
@@ -108,6 +110,7 @@ def test_reports_are_read_with_the_pilots_that_they_were_made_on(simulate):
         )
 
 
+@pytest.mark.slow
 def test_a_module_beside_the_scenario_runs_in_workers_and_an_edit_is_noticed(tmp_path):
     (tmp_path / "study").mkdir()
     (tmp_path / "study/mine.py").write_text(MODULE)

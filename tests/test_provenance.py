@@ -127,6 +127,7 @@ def test_the_users_own_import_neither_runs_nor_is_disturbed():
     assert importlib.reload(mine).N == 1
 
 
+@pytest.mark.slow
 def test_a_class_imported_before_an_edit_runs_as_it_is_in_workers_too():
     scenario = write_plug_in(".", "an import by name", 1)
     top = "import functools, helper\n@functools.cache\ndef n(): return helper.N"

@@ -188,6 +188,7 @@ def test_transport_blocks_have_sionnas_sizes():
         assert block_sizes(prbs, 12 * symbols - 6, layers).tolist() == theirs
 
 
+@pytest.mark.slow
 def test_etype2_scores_what_outside_programs_do_in_3gpps_set_up():
     channel = np.concatenate([network_calibration.dense_urban_channels(seed) for seed in (1, 2)])
     for (rank, combination), theirs in network_calibration.SGCS.items():

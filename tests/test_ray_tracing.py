@@ -36,6 +36,7 @@ def error(found, true):
     return (abs(found - true) ** 2).sum() / (abs(true) ** 2).sum()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("antennas", "height_m"), [(1, 1.5), (2, 6.0)])
 def test_between_anchors_the_channel_is_that_of_tracing_there(canyon, antennas, height_m):
     world = street(height_m, cell=MAST["cell"] | {"subbands": 3})
@@ -44,6 +45,7 @@ def test_between_anchors_the_channel_is_that_of_tracing_there(canyon, antennas, 
     assert error(generate(**world)[slots, 0], true) < 0.02
 
 
+@pytest.mark.slow
 def test_sionna_rts_own_arrays_are_read_as_they_are_saved(canyon):
     points = [20 - 3j, 40 + 2j]
     paths, true = sionna_rt.paths(canyon(), points), sionna_rt.channel(canyon(), points, OFFSETS_HZ)
@@ -55,6 +57,7 @@ def test_sionna_rts_own_arrays_are_read_as_they_are_saved(canyon):
         assert error(generate(slots=2, cell={"subbands": 3}, channel=channel)[1], true) < 1e-4
 
 
+@pytest.mark.slow
 def test_a_cached_run_traces_nothing_unless_a_mesh_has_changed(monkeypatch):
     shutil.copytree(store.scene_file("simple_street_canyon").parent, "own")
     world = street(channel=CANYON | {"scene": "own/simple_street_canyon.xml"})
@@ -68,6 +71,7 @@ def test_a_cached_run_traces_nothing_unless_a_mesh_has_changed(monkeypatch):
         generate(**world)
 
 
+@pytest.mark.slow
 def test_other_materials_and_fewer_bounces_make_another_channel():
     def power(**keys):
         return (abs(generate(**street(channel=CANYON | {"diffraction": False} | keys))) ** 2).mean()
@@ -88,6 +92,7 @@ def test_ues_without_tracks_stay_out_of_the_buildings():
     assert (buildings.height_m(places) > 3).mean() < 0.01
 
 
+@pytest.mark.slow
 def test_a_network_in_a_scene_hands_a_car_over_and_the_replay_shows_the_buildings(simulate):
     Path("car.csv").write_text("t,x,y\n0,-40,0\n4,40,0\n")
     sites = [

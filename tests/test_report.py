@@ -118,6 +118,7 @@ def test_the_replay_of_a_trace_needs_no_positions(simulate, opened):
     assert "has no positions" in page.inner_text("#replay") and page.locator("canvas").count() == 1
 
 
+@pytest.mark.slow
 def test_every_cell_of_a_wide_sweep_is_on_the_screen_and_reaches_the_paper(opened):
     rng, long = np.random.default_rng(0), "a_policy_with_a_name_that_goes_on_and_on_and_on"
     fixed = {f"policies.{long}.belief.key_{k}": f"a_value_of_some_length_{k}" for k in range(4)}

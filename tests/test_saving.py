@@ -83,6 +83,7 @@ def test_a_parts_job_takes_its_time_and_the_part_saves_the_result(simulate, key)
     assert saved(run) == {(1, key): 1}
 
 
+@pytest.mark.slow
 def test_saved_files_are_replaced_and_removed_with_their_unit():
     run = simulate_into("out", ALL | {"seeds": 2}, BRIEF, jobs=2)
     assert saved(run) == {(seed, key): 1 for seed in (1, 2) for key in PARTS}

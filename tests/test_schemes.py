@@ -217,6 +217,7 @@ def test_both_ends_hear_of_each_lost_report_after_their_delay():
         assert told.get((encoder, at)) == ((at + 6, ues) if ues else None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scheme", [Rounded, Type2])
 def test_a_sound_scheme_passes_the_check(scheme):
     assert twin.testing.check(scheme) is None

@@ -34,6 +34,7 @@ class Slow(twin.ChannelModel):
 POLICIES = {"type1-wmmse": {}, "tracked": {}, "oracle": {}}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("jobs", [1, 2])
 def test_a_slow_channel_is_computed_once_for_each_seed(simulate, monkeypatch, jobs):
     Path("slow.py").write_text(PLUG_IN)

@@ -36,6 +36,7 @@ def by_ue(table, column):
     return table.pivot(index="slot", columns="ue", values=column).to_numpy()
 
 
+@pytest.mark.slow
 def test_tables_are_equal_whatever_the_jobs_and_other_policies(simulate):
     together = {"policies": EVERY_PRESET, "seeds": 2, "feedback.loss": 0.1}
     one, two = simulate(together), simulate(together, jobs=2)
@@ -302,6 +303,7 @@ def test_exported_training_data_holds_the_reports_of_a_run(simulate):
         assert data["type2"].shape == (231, 1, 8)
 
 
+@pytest.mark.exhaustive
 def test_freshly_compiled_kernels_give_the_rows_of_cached_ones(tmp_path):
     (tmp_path / "s.toml").write_text(tomli_w.dumps(SMALL | {"policies": EVERY_PRESET}))
     own_cache = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "kernels")}

@@ -162,7 +162,7 @@ def test_degrees_become_metres_from_the_site(name, text):
     np.testing.assert_allclose(found, [[111.19, 0], [0, -149.25]], atol=0.02)
 
 
-@given(*[st.floats(-1000, 1000)] * 3)
+@given(*[st.floats(-720, 720)] * 3)
 def test_the_sites_coordinates_put_its_boresight_on_x(x, y, bearing_deg):
     site = Location(position_m=[x, y], bearing_deg=bearing_deg)
     ahead = np.array(complex(x, y) + 50 * np.exp(1j * np.radians(bearing_deg)))

@@ -175,6 +175,7 @@ def test_impossible_nr_settings_are_refused(changes, cause):
         twin.check(SMALL, changes)
 
 
+@pytest.mark.slow
 def test_every_preset_runs_with_everything_on_32_ports_and_256_antennas(simulate):
     policies = {name: {} for name in twin.scenario.presets.PRESETS} | TINY
     cell = {"columns": 16, "rows": 8, "ports": 32, "port_layout": [8, 2], "subband_prbs": 8}

@@ -113,7 +113,7 @@ def train[M: torch.nn.Module](
 
 def work_flops(model: Model, examples: int) -> float:
     """Of training on this many: 6 for each weight, and 8 size^3 for the likelihood."""
-    weights = sum(each.numel() for each in model.parameters())
+    weights = sum(each.numel() for each in model.parameters() if each.requires_grad)
     return float(examples * (6 * weights + 8 * model.sizes.size**3))
 
 

@@ -101,6 +101,7 @@ class Fingerprint:
             or name == "__private_attributes__"
             or isinstance(item, FunctionType | classmethod | staticmethod)
         }
+        attributes.pop("__annotate_func__", None)  # its closure holds all those records
         fields = getattr(cls, "__pydantic_fields__", {}).values()
         nested = [inner for field in fields for inner in _classes_in(field.annotation)]
         return [cls.__qualname__, self._each(cls.__bases__, attributes, nested)]

@@ -11,6 +11,7 @@ of that depends on the UE's direction, so what one UE teaches holds for all. The
 is the fading of each term.
 """
 
+import copy
 from typing import Self
 
 import torch
@@ -28,8 +29,30 @@ _TRUST_PACE = 20  # so that a few steps can discredit a kind of report for all U
 _BY_TILT = slice(RECENT + 2, RECENT + 5)  # the means for pilots tilted up, not at all, and down
 
 
+class _Trunk(nn.Module):
+    """From a history's features to a hidden layer, and to what it adds to log w, m and s."""
+
+    def __init__(self, width: int, residual_blocks: int) -> None:
+        super().__init__()
+        seen = _TERMS - 1
+        self.first = nn.Linear(seen * (seen + 3) // 2 + 2 * RECENT + MEANS + 2, width)
+        self.blocks = nn.ModuleList(nn.Linear(width, width) for _ in range(residual_blocks))
+        self.head = nn.Linear(width, 3 * _TERMS, bias=False)
+        with torch.no_grad():
+            self.head.weight[:_TERMS] *= 0.1
+            self.head.weight[_TERMS:] = 0
+
+    def forward(self, features: Tensor, bias: Tensor | float) -> tuple[Tensor, Tensor]:
+        hidden = nn.functional.silu(self.first(features) + bias)
+        for block in self.blocks:
+            hidden = hidden + nn.functional.silu(block(hidden))
+        return hidden, self.head(hidden)
+
+
 class Cvae(Model):
     """All UEs share the trunk, and each has its own bias in it."""
+
+    knows_reports: Tensor
 
     def __init__(
         self,
@@ -44,10 +67,10 @@ class Cvae(Model):
         self.kl_weight, self.last_kl = kl_weight, 0.0
         self._held: tuple[Tensor, Tensor, Tensor] | None = None
         seen = _TERMS - 1
-        self.first = nn.Linear(seen * (seen + 3) // 2 + 2 * RECENT + MEANS + 2, width)
-        self.own = nn.Parameter(torch.zeros(1 + sizes.ues, width))  # the simulator's comes first
-        self.blocks = nn.ModuleList(nn.Linear(width, width) for _ in range(residual_blocks))
-        self.head = nn.Linear(width, 3 * _TERMS)
+        self.trunk = _Trunk(width, residual_blocks)
+        self.before_reports = copy.deepcopy(self.trunk).requires_grad_(False)
+        self.register_buffer("knows_reports", torch.tensor(False))
+        self.own = nn.Parameter(torch.zeros(sizes.ues, width))
         self.encoder = nn.Sequential(
             nn.Linear(width + _TERMS, width), nn.SiLU(), nn.Linear(width, 2 * latent)
         )
@@ -59,13 +82,11 @@ class Cvae(Model):
         tapers[:, :, 0, 0] = 1
         self.tapers = nn.Parameter(tapers)
         self.prior = nn.Parameter(torch.view_as_real(torch.eye(ports) + 0j) / ports**0.5)
-        with torch.no_grad():
-            self.head.weight[:_TERMS] *= 0.1
-            self.head.weight[_TERMS:] = 0
-            log_weights, slopes, spreads = self.head.bias.view(3, -1)
-            log_weights[:] = torch.tensor(_FIRST_WEIGHTS if anchored else 1 / _TERMS).log()
-            slopes[:], spreads[:] = 0, 0.25
-            slopes[_BY_TILT] = anchored * torch.tensor([-0.6, 0, 0.6])  # where those pilots point
+        log_weights, slopes, spreads = starts = torch.zeros(3, _TERMS)
+        log_weights[:] = torch.tensor(_FIRST_WEIGHTS if anchored else 1 / _TERMS).log()
+        slopes[_BY_TILT] = anchored * torch.tensor([-0.6, 0, 0.6])  # where those pilots point
+        spreads[:] = 0.25
+        self.bias = nn.Parameter(starts.flatten())
 
     def forward(self, history: History) -> Tensor:
         """The mean over z, which is that of log-normal weights."""
@@ -75,8 +96,10 @@ class Cvae(Model):
 
     def loss(self, history: History, labels: Labels) -> Tensor:
         """The negative evidence lower bound."""
-        for_reports = labels.values.shape[1] < self.sizes.size
-        terms, hidden, (log_weights, slopes, spreads) = self._read(history, for_reports)
+        if labels.values.shape[1] < self.sizes.size and not self.knows_reports:
+            self.before_reports.load_state_dict(self.trunk.state_dict())
+            self.knows_reports.fill_(True)
+        terms, hidden, (log_weights, slopes, spreads) = self._read(history)
         seen = _pairs(outer(labels.on_ports))
         caught = (_pairs(terms.detach()) @ seen[..., None])[..., 0].clamp(min=1e-2).log()
         mean, log_variance = self.encoder(torch.cat([hidden, caught / 2], dim=1)).chunk(2, dim=1)
@@ -88,7 +111,7 @@ class Cvae(Model):
         return gaussian_loss(covariance, labels) + self.kl_weight * kl
 
     def own_part(self, ue: int) -> list[Tensor]:
-        return [self.own[ue + 1]]
+        return [self.own[ue]]
 
     def sample(self, history: History, count: int) -> Tensor:
         terms, _, (log_weights, slopes, spreads) = self._read(history)
@@ -100,25 +123,22 @@ class Cvae(Model):
         draws = torch.cat([on_ports.sum(dim=1), tilted.sum(dim=1)], dim=1)
         return draws[:, : self.sizes.size].permute(2, 0, 1)
 
-    def _read(
-        self, history: History, for_reports: bool = False
-    ) -> tuple[Tensor, Tensor, tuple[Tensor, ...]]:
+    def _read(self, history: History) -> tuple[Tensor, Tensor, tuple[Tensor, ...]]:
         """The (example, term, port, port) T_k o C_k, the trunk's output, and log w, m and s.
 
         A report shows elevation only by its power, so a trunk that learned m and s from reports
-        would point beams at noise. Reports train only the few parameters that bypass it.
+        would point beams at noise. Once it trains on reports, its part in m and s therefore comes
+        from a copy of it as it was, and only the few parameters that bypass it learn them.
         """
         arrays = [values.numpy(force=True) for values in vars(history).values()]
         terms, features = (
             torch.as_tensor(x, device=history.ue.device) for x in summarise(*arrays[:-1])
         )
-        hidden = nn.functional.silu(self.first(features) + self.own[history.ue + 1])
-        for block in self.blocks:
-            hidden = hidden + nn.functional.silu(block(hidden))
-        outputs = nn.functional.linear(hidden, self.head.weight)
-        if for_reports:
-            outputs = torch.cat([outputs[:, :_TERMS], outputs[:, _TERMS:].detach()], dim=1)
-        log_weights, slopes, spreads = (outputs + self.head.bias).clamp(-12, 6).chunk(3, dim=1)
+        hidden, outputs = self.trunk(features, self.own[history.ue] * (history.ue >= 0)[:, None])
+        if self.knows_reports:
+            elevations = self.before_reports(features, 0.0)[1][:, _TERMS:]
+            outputs = torch.cat([outputs[:, :_TERMS], elevations], dim=1)
+        log_weights, slopes, spreads = (outputs + self.bias).clamp(-12, 6).chunk(3, dim=1)
         log_weights = log_weights.add(self.trust, alpha=_TRUST_PACE)
         slopes = torch.addcmul(slopes, self.leaning, features[:, -1:])
         tapers, prior, _ = self._constants()
