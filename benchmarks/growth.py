@@ -39,8 +39,9 @@ def cells(sites):
 
 
 FEATURE_SHAPES = {
+    "1 UE": {"ues.count": 1},
     "10 UEs": {},
-    **{f"{count} UEs": {"ues.count": count} for count in (1, 100, 1000)},
+    **{f"{count} UEs": {"ues.count": count} for count in (100, 1000)},
     **{f"{count} antennas": {"ues.antennas": count} for count in (2, 4)},
     **{f"{count} subbands": {"cell.subbands": count} for count in (7, 52)},
     "52 subbands, 4 antennas": {"cell.subbands": 52, "ues.antennas": 4},
@@ -50,7 +51,7 @@ FEATURE_SHAPES = {
 BRIEF = {"points": 300, "drops": 1, "epochs": 1}
 FEATURES = {
     **{name: {"preset": name} for name in ("type1-wmmse", "tracked", "tracked-elevation")},
-    **{name: {"preset": name, "belief": BRIEF} for name in ("finetuned-cvae", "paper-offline")},
+    "finetuned-cvae": {"preset": "finetuned-cvae", "belief": BRIEF},
     **{name: {"preset": name} for name in ("adaptive", "adaptive-learned")},
     "autoencoder": {"preset": "type2-wmmse", "plan": {"scheme": {"kind": "autoencoder"} | BRIEF}},
     "Doppler": {

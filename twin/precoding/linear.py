@@ -8,7 +8,8 @@ are one number or one for each UE. A UE whose channel is zero gets no power.
 import numpy as np
 
 from twin.arrays import Complex, Real, power
-from twin.kernels.jit import inline, kernel
+from twin.kernels.inner import inner
+from twin.kernels.jit import kernel
 
 PerUe = float | Real
 
@@ -43,35 +44,25 @@ def rzf(channel: Complex, noise_power: PerUe, *, weights: PerUe = 1.0) -> Comple
 def _rzf(channel: Complex, scale: Real, weights: Real) -> Complex:
     """(H H^H + n I)^-1 H for the n UEs that are served, through the smaller of its two systems."""
     ues, subbands, antennas = channel.shape
-    precoder, h = (
-        np.zeros((subbands, antennas, ues), np.complex64),
-        np.empty((ues, antennas), channel.dtype),
-    )
+    precoder = np.zeros((subbands, antennas, ues), np.complex64)
+    h, gains = np.empty((ues, antennas), np.complex128), np.empty(ues)
     for t in range(subbands):
-        served, total, strongest = 0, 1e-300, 0.0
         for i in range(ues):
             for a in range(antennas):
                 h[i, a] = channel[i, t, a] * scale[i]
-            gain = _power(h[i])
-            served, total = served + (gain * weights[i] > 0), total + (gain > 0) * weights[i]
-            strongest = max(strongest, gain)
-        if not _power(h.ravel()) < np.inf:
+            gains[i] = inner(h[i], h[i]).real
+        if not gains.sum() < np.inf:
             precoder[t].fill(np.nan)
             continue
+        shares = (gains > 0) * weights
         system = h @ h.conj().T if ues < antennas else h.T @ h.conj()
-        for a in range(len(system)):  # the floor keeps equal channels solvable at any noise
-            system[a, a] += max(served, 1e-13 * strongest, 1.0)
+        # The floor keeps equal channels solvable however small the noise.
+        loading = max(np.count_nonzero(shares), 1e-13 * gains.max(), 1.0)
+        for a in range(len(system)):
+            system[a, a] += loading
         beams = np.linalg.solve(system, h) if ues < antennas else np.linalg.solve(system, h.T).T
-        for i in range(ues):
-            size = np.sqrt(weights[i] / (total * _power(beams[i]))) if _power(h[i]) else 0.0
+        for i in np.flatnonzero(shares):
+            size = np.sqrt(shares[i] / (shares.sum() * inner(beams[i], beams[i]).real + 1e-300))
             for a in range(antennas):
                 precoder[t, a, i] = beams[i, a] * size
     return precoder
-
-
-@inline
-def _power(vector: Complex) -> float:
-    total = 0.0
-    for x in vector:
-        total += x.real**2 + x.imag**2
-    return total

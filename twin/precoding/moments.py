@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from twin.arrays import Complex, Real
+from twin.kernels.inner import inner
 from twin.kernels.jit import kernel
 from twin.precoding.linear import PerUe, inverse_noise
 
@@ -77,35 +78,24 @@ def _iterate(
         for a in range(size):
             norm += v[i, a].real ** 2 + v[i, a].imag ** 2
         v[i] *= np.sqrt(weights[i] * (1 - 0.05 * i / ues) / weights.sum() / norm)
-    sent, projected = np.empty_like(system), np.empty(size, np.complex128)
+    stacked, as_reals = moment.reshape(-1, size), moment.reshape(ues, -1).view(np.float64)
+    interference_weights = np.empty(ues)
     for _ in range(iterations):
-        sent[:], system[:], loading = 0, 0, 0.0
-        for x in v:
-            for a in range(size):
-                for b in range(size):
-                    sent[a, b] += x[a] * x[b].conjugate()
+        projected = (v @ stacked.T).reshape(ues, ues, size)  # [j, i] is R_i v_j
+        before, v = v, np.zeros_like(v)
         for i in range(ues):
-            own, received, along = 0.0, 1.0, 0j
-            for a in range(size):
-                projected[a] = 0
-                for b in range(size):
-                    projected[a] += moment[i, a, b] * v[i, b]
-                    received += (moment[i, a, b] * sent[a, b].conjugate()).real
-                own += (v[i, a].conjugate() * projected[a]).real
-                along += principal[i, a].conjugate() * v[i, a]
+            rest, along = 1.0, inner(principal[i], before[i])
+            for j in range(ues):
+                rest += max(inner(before[j], projected[j, i]).real, 0.0) * (j != i)
+            own = inner(before[i], projected[i, i]).real
             signal = (1 - doubt) * own + doubt * (along.real**2 + along.imag**2)
-            rest = max(received - own, 1.0)
-            interference_weight = (
-                weights[i] * signal / (rest * (rest + signal)) if signal > _SWITCHED_OFF else 0.0
-            )
-            signal_weight = weights[i] / rest if signal > _SWITCHED_OFF else 0.0
-            loading += interference_weight
+            weight = weights[i] / rest if signal > _SWITCHED_OFF else 0.0
+            interference_weights[i] = weight * signal / (rest + signal)
             for a in range(size):
-                along_principal = principal[i, a] * along
-                v[i, a] = signal_weight * (
-                    projected[a] - doubt * (projected[a] - along_principal)
-                ) + interference_weight * doubt * (projected[a] - along_principal)
-                for b in range(size):
-                    system[a, b] += interference_weight * moment[i, a, b]
-        _solve(system, max(loading, 1e-300), v)
+                doubted = doubt * (projected[i, i, a] - principal[i, a] * along)
+                v[i, a] = (
+                    weight * (projected[i, i, a] - doubted) + interference_weights[i] * doubted
+                )
+        system = (interference_weights @ as_reals).view(np.complex128).reshape(size, size)
+        _solve(system, max(interference_weights.sum(), 1e-300), v)
     return v

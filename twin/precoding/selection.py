@@ -15,6 +15,7 @@ import numpy as np
 
 from twin.arrays import Complex, Index, Mask, Real
 from twin.exchange import Estimate, Request
+from twin.kernels.inner import inner
 from twin.kernels.jit import inline, kernel
 from twin.phy.blocks import CODED_GAP, HIGHEST_SINR
 
@@ -100,7 +101,7 @@ def _rates(
                 others -= share * is_own
                 own += share > _LEAST_SHARE and is_own
                 strangers += share > _LEAST_SHARE and not is_own
-            rest += leakage[i] * _inner(h, h).real * max(others, 0)
+            rest += leakage[i] * inner(h, h).real * max(others, 0)
             rest = noise[i] + (rest - noise[i]) * _unnulled(antennas - max(own, 1), strangers)
             rates[i] += np.log2(1 + min(signal / (gap * rest), highest)) / subbands
     return rates
@@ -110,14 +111,6 @@ def _rates(
 def _unnulled(spare_antennas: int, streams: int) -> float:
     """The share of other UEs' streams that is left after a receiver has nulled what it can."""
     return max(1 - _NULLED_BY_AN_ANTENNA * spare_antennas / max(streams, 1), _LEAST_UNNULLED)
-
-
-@kernel
-def _inner(x: Complex, y: Complex) -> complex:
-    total = 0j
-    for a in range(len(x)):
-        total += x[a].conjugate() * y[a]
-    return total
 
 
 @kernel
@@ -142,7 +135,7 @@ def _select(
     cost = np.zeros((subbands, most))  # the inverse of each chosen UE's zero-forcing gain
     for t in range(subbands):
         for ue in range(ues):
-            gains[t, ue] = _inner(channel[ue, t], channel[ue, t]).real
+            gains[t, ue] = inner(channel[ue, t], channel[ue, t]).real
     rest, overlaps = gains.copy(), np.empty(most, np.complex128)
     costs = np.empty(subbands)  # the same for the candidate
     best_rate, top_rate, top_count = 0.0, 0.0, 0
@@ -185,11 +178,11 @@ def _select(
             cost[t, count] = 1 / left
             for k in range(count):
                 cost[t, k] += abs(fit[t, best, k]) ** 2 / left
-                overlaps[k] = _inner(channel[best, t], channel[order[k], t])
+                overlaps[k] = inner(channel[best, t], channel[order[k], t])
             for ue in range(ues):
                 if chosen[ue] or weights[ue] == 0:
                     continue
-                along = _inner(channel[best, t], channel[ue, t])
+                along = inner(channel[best, t], channel[ue, t])
                 for k in range(count):
                     along -= overlaps[k] * fit[t, ue, k]
                 for k in range(count):
