@@ -139,6 +139,16 @@ SCHEMES = [
         {}, optional={"estimator": st.just("predictor"), "scheduler": st.just("proportional-fair")}
     ),
 )
+@example(
+    layout=LAYOUTS[2],
+    ues={"count": 1, "antennas": 1},
+    feedback={},
+    events=[],
+    traffic=None,
+    preset="mixture",
+    scheme=None,
+    others={},
+)
 def test_any_mix_of_cells_ranks_learners_and_schemes_runs_or_is_refused_before_it_starts(
     tmp_path_factory, layout, ues, feedback, events, traffic, preset, scheme, others
 ):
@@ -177,6 +187,8 @@ EXTREMES = [
 @pytest.mark.slow
 @settings(max_examples=100)
 @given(overrides=one_of(EXTREMES))
+@example(overrides=next(o for o in EXTREMES if o.get("policies.p.plan.scheme.points") == 2))
+@example(overrides=TRACED | {"site.bearing_deg": 1e300})
 def test_a_key_at_its_limit_runs_or_is_refused_for_a_cause(tmp_path_factory, overrides):
     try:
         run = simulate_into(tmp_path_factory.mktemp("limit"), overrides)

@@ -2,14 +2,17 @@
 
 import json
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
+import tomli_w
 
 import twin
 from tests import sionna_rt
-from tests.conftest import cli
+from tests.conftest import cli, command
+from tests.test_folders import wait_for
 from twin import InputError
 from twin.channel import generate
 from twin.channel.traced import store
@@ -144,3 +147,13 @@ def test_an_llvm_that_cannot_be_used_gets_a_message(monkeypatch):
 def test_what_a_scene_cannot_do_is_refused(changes, cause):
     with pytest.raises(InputError, match=cause):
         generate(**street(**changes))
+
+
+@pytest.mark.slow
+def test_the_tracer_does_not_outlive_a_run_that_is_killed(tmp_path):
+    Path("s.toml").write_text(tomli_w.dumps(street(slots=10**6) | {"policies": {"oracle": {}}}))
+    with subprocess.Popen(command("run", "s.toml", "--jobs", 1), stderr=subprocess.PIPE) as process:
+        wait_for(lambda: list(tmp_path.glob("cache/rays/paths-*.npz")))
+        process.kill()
+        process.communicate(timeout=15)  # the pipe closes with the last process that holds it
+    assert process.returncode == -9

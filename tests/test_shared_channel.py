@@ -25,11 +25,10 @@ class Slow(twin.ChannelModel):
         time.sleep(self.pause_s)
         with open("calls.log", "a") as log:
             print(len(slots), file=log)
-        self._at = slots[0], self._rng.random((len(slots), self._shape[0], 2))
         return self._gain * np.exp(7j * self._rng.random((len(slots), *self._shape)))
 
     def positions(self, slots):
-        return self._at[1][slots - self._at[0]]
+        return slots[:, None, None] * np.ones((self._shape[0], 2))
 """
 POLICIES = {"type1-wmmse": {}, "tracked": {}, "oracle": {}}
 

@@ -45,6 +45,7 @@ class Pretrained(Learned, Simulated):
     def _pretrain(self) -> Saved:
         found = []
         for world, streams, share in self.each_drop():
+            share = max(share, 2 / world.slots)  # or a very short drop might give no example
             collector = learning.Collector(
                 share=share, type2=self.labels == "type2", label_noise=self.label_noise
             )

@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,8 @@ class SharedChannel:
 
     def __init__(self, path: Path, world: World) -> None:
         self._path, self._slots = path, world.slots
+        self._positions: deque[tuple[int, Real]] = deque(maxlen=2)
+        """With their first slots. The next block is read before the last one's last slot ends."""
 
     @classmethod
     def at(cls, path: Path, world: World, streams: Streams) -> SharedChannel | None:
@@ -52,13 +55,15 @@ class SharedChannel:
             with self._path.open("rb") as file:
                 file.seek(offset)
                 block = Block(np.load(file), np.load(file), np.load(file))
-                self._first, self._positions, offset = done, np.load(file), file.tell()
+                self._positions.appendleft((done, np.load(file)))
+                offset = file.tell()
             done += len(block.slots)
             yield block
 
     def positions(self, slot: int) -> Real | None:
-        """(ue, xy) in a slot of the latest block."""
-        return self._positions[slot - self._first] if self._positions.size else None
+        """(ue, xy) in the slot under way."""
+        first, places = next(each for each in self._positions if each[0] <= slot)
+        return places[slot - first] if places.size else None
 
 
 def _record(path: Path, world: World, streams: Streams) -> bool:

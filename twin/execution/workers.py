@@ -3,20 +3,17 @@
 Each way yields (task, outcome) as tasks end: what a finished task reports, or else the error.
 """
 
-import atexit
 import os
-import signal
-import threading
 import traceback
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import contextmanager, suppress
-from functools import cache
-from multiprocessing import Pipe, resource_tracker
+from contextlib import contextmanager
+from multiprocessing import resource_tracker
 from typing import Any, NamedTuple, Protocol
 
 from twin.errors import InputError, PartError, WriteError
+from twin.lifeline import ending_with_this_process
 from twin.provenance.reads import Reads
 
 
@@ -68,24 +65,6 @@ def _unpack_and_attempt(unpack: Callable[[], Runnable]) -> Outcome:
     return _attempt(unpack())
 
 
-def _end_with_parent(lifeline: Any) -> None:
-    """Keep a worker from writing on into the folder of a run that was killed."""
-
-    def watch() -> None:
-        with suppress(EOFError, OSError):
-            lifeline.recv()  # nothing is ever sent, and the system closes a dead parent's end
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
-    atexit.register(os._exit, 0)  # or the parent waits while torch and numba are taken apart
-    threading.Thread(target=watch, daemon=True).start()
-
-
-@cache
-def _lifeline() -> tuple[Any, Any]:
-    return Pipe(duplex=False)
-
-
 @contextmanager
 def _safe_path() -> Iterator[None]:
     """Keep the current folder, where a random.py may lie, off the path of Pythons that start."""
@@ -104,9 +83,7 @@ def new_pool(workers: int) -> Any:
 
     with _safe_path():  # the pool starts two helper processes, which `env` does not reach
         resource_tracker.ensure_running()
-        return ProcessPoolExecutor(
-            workers, initializer=_end_with_parent, initargs=_lifeline()[:1], env=_ENVIRONMENT
-        )
+        return ProcessPoolExecutor(workers, **ending_with_this_process(), env=_ENVIRONMENT)
 
 
 def in_local_workers(tasks: Sequence[Runnable], jobs: int) -> Outcomes:

@@ -61,7 +61,7 @@ def _rzf(channel: Complex, scale: Real, weights: Real) -> Complex:
         for a in range(len(system)):
             system[a, a] += loading
         beams = np.linalg.solve(system, h) if ues < antennas else np.linalg.solve(system, h.T).T
-        for i in np.flatnonzero(shares):
+        for i in range(ues):
             size = np.sqrt(shares[i] / (shares.sum() * inner(beams[i], beams[i]).real + 1e-300))
             for a in range(antennas):
                 precoder[t, a, i] = beams[i, a] * size

@@ -16,6 +16,7 @@ import numpy as np
 from twin.channel.traced.tracer import Arrays, Setting
 from twin.errors import InputError, suggest
 from twin.files import cache_folder, digest, file_hash, is_path_key, replacing, writing
+from twin.lifeline import ending_with_this_process
 
 _IDLE_S = 20
 _NEEDS_LLVM = (
@@ -99,6 +100,7 @@ def _in_its_own_process(function: Callable[..., Arrays], *given: Any) -> Arrays:
 def _tracer() -> Any:
     from loky import ProcessPoolExecutor
 
-    pool = ProcessPoolExecutor(1, timeout=_IDLE_S, env={"LOKY_MAX_MEMORY_LEAK_SIZE": "4e9"})
+    environment = {"LOKY_MAX_MEMORY_LEAK_SIZE": "4e9"}
+    pool = ProcessPoolExecutor(1, timeout=_IDLE_S, env=environment, **ending_with_this_process())
     atexit.register(pool.shutdown, kill_workers=True)
     return pool
