@@ -163,3 +163,9 @@ def test_the_wheel_runs_a_bundled_scenario_outside_the_checkout(tmp_path):
     result = cli("run", "quickstart", "--policy", "type1-ezf", "--set", "slots=20", **installed)
     assert result.returncode == 0, result.stderr
     assert cli("report", "results/quickstart", **installed).returncode == 0
+
+
+def test_a_new_policy_is_paired_with_those_of_a_format_1_folder():
+    new = twin.run(FORMAT_1 / "scenario.toml", "new", policies=["tracked"])
+    paired = twin.compare(FORMAT_1, new, baseline="offline").differences
+    assert set(paired.query("metric == 'sum_rate'")["policy"]) == {"online", "tracked"}

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Sequence
-from itertools import product
+from itertools import compress, product
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +35,9 @@ _PRESET_COLOURS = {
     "adaptive": "#332288",
     "adaptive-learned": "#000000",
 }
+# Okabe and Ito's, which colour-blind readers can tell apart.
+_FIRST_CHOICES = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#56B4E9", "#E69F00"]
+_LEAST_DISTANCE = 0.3
 _LEVELS = np.linspace(0, 0.9, 10)
 _BRIGHTNESS = np.array([0.3, 0.59, 0.11])  # of red, green and blue
 _DARKEST, _LIGHTEST = 0.2, 0.62
@@ -42,13 +45,15 @@ _DARKEST, _LIGHTEST = 0.2, 0.62
 
 def colours(policies: Sequence[str]) -> dict[str, str]:
     """A colour for each policy. One that is named after a preset has the same in every run, and
-    each other takes the one that is farthest from those before it."""
+    each other takes one that is far from those before it."""
     found = {name: _PRESET_COLOURS[name] for name in policies if name in _PRESET_COLOURS}
     spare = np.array(list(product(_LEVELS, repeat=3)))
     spare = spare[(spare @ _BRIGHTNESS > _DARKEST) & (spare @ _BRIGHTNESS < _LIGHTEST)]
     for name in (name for name in policies if name not in _PRESET_COLOURS):
         taken = to_rgba_array(["white", *found.values()])[:, None, :3]
-        found[name] = to_hex(spare[((spare - taken) ** 2 @ _BRIGHTNESS).min(axis=0).argmax()])
+        farthest = to_hex(spare[((spare - taken) ** 2 @ _BRIGHTNESS).min(axis=0).argmax()])
+        apart = np.linalg.norm(to_rgba_array(_FIRST_CHOICES)[:, :3] - taken, axis=2).min(axis=0)
+        found[name] = next(compress(_FIRST_CHOICES, apart > _LEAST_DISTANCE), farthest)
     return {name: found[name] for name in policies}
 
 

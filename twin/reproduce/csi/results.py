@@ -30,7 +30,7 @@ def present(results: pd.DataFrame, folder: Path) -> list[str]:
     _draw(studies, folder / "csi.png")
     return [
         "![SGCS](csi.png)\n\nIntervals are 95%, over the test drops, for one training of each "
-        "model. docs/feedback.md describes the set-up.",
+        "model. docs/evaluation.md describes the set-up.",
         _gains(studies["layer 1"], studies["layer 2"]),
         _by_method("SGCS by the horizon in ms", studies["prediction"]),
         _by_method("SGCS at each site", studies["site"]),
@@ -40,10 +40,10 @@ def present(results: pd.DataFrame, folder: Path) -> list[str]:
 
 def _draw(studies: dict[str, pd.DataFrame], path: Path) -> None:
     panels = Figure(figsize=(13, 7.5), layout="constrained").subplots(2, 2).ravel()
+    palette = colours(list(pd.concat(studies.values())["method"].unique()))
     for ax, (study, (label, title)) in zip(panels, _PANELS.items(), strict=True):
         axes(ax, label, "SGCS", title)
         methods, entries = studies[study].groupby("method", sort=False), []
-        palette = colours(list(dict.fromkeys(["eType II", *methods["method"].first()])))
         for place, (name, rows) in enumerate(methods):
             values = rows.groupby("x", sort=study != "site")["value"]
             means, halves = values.mean(), values.agg(lambda own: over_seeds(own.to_numpy()))
