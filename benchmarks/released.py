@@ -13,7 +13,6 @@ import sys, tempfile, time, twin
 for slots in map(int, sys.argv[2:]):
     with tempfile.TemporaryDirectory() as out:
         policy = {"preset": sys.argv[1]}
-        policy |= {"belief": {"points": 20_000}} if "offline" in sys.argv[1] else {}
         start = time.process_time()
         twin.run("paper", out, {"slots": slots, "policies": {"p": policy}})
         print(time.process_time() - start)
