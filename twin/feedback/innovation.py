@@ -8,13 +8,14 @@ p is the last description. Each stage adds one of some fixed Gaussian vectors g,
 delay taps and of the UE's own eigenvectors, with the variances e that reverse water-filling gives
 to its bits. A path is one beam on one tap, by which the ends learn of a direction that is new.
 
-Arrays have a first axis of rows, and no row's arithmetic depends on the others.
+Arrays have a first axis of rows, and no row's decoding depends on the others, even by rounding.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from twin import kernels
 from twin.arrays import Complex, Index, Real, power, unit
 from twin.nr.codebook import field_bits
 from twin.streams import complex_normal, stream
@@ -77,6 +78,7 @@ class Coder:
         self._size = min(subbands * self._shape[1], 24 + 8 * stages)
         rng = stream("innovations")  # part of the scheme's design, so the same in every run
         self._vectors = [complex_normal(rng, self._size, 2**b) for b in self._stage_bits.tolist()]
+        self._parts = [each.T.copy().view(np.float32).T.copy() for each in self._vectors]
         self._powers = [power(vectors) for vectors in self._vectors]
         self._turns = unit(complex_normal(rng, _TURNS, self._size, 1))[..., 0]
 
@@ -165,19 +167,17 @@ class Coder:
         overlap, first = np.vecdot(x, start).sum(axis=1)[:, None], y
         length, choices = power(start).sum(axis=(1, 2))[:, None], np.zeros((len(x), 1, 0), int)
         found: list[tuple[Index, Complex]] = [(choices[:, 0], (y - first)[:, 0])]
-        for vectors, powers, size in zip(
-            self._vectors, self._powers, self._sizes(memory, kept), strict=True
+        for vectors, parts, powers, size in zip(
+            self._vectors, self._parts, self._powers, self._sizes(memory, kept), strict=True
         ):
-            size = size[:, None]
-            overlaps = overlap[..., None] + (target.conj() * size) @ vectors
-            lengths = (
-                length[..., None] + 2 * ((y.conj() * size) @ vectors).real + power(size) @ powers
-            )
-            misses = (-power(overlaps) / lengths).reshape(len(x), -1)
-            best = misses.argpartition(count := min(_CARRIED, misses.shape[1] - 1))[:, :count]
-            before, vector = np.divmod(best[rows, misses[rows, best].argsort()], vectors.shape[1])
-            overlap, length = overlaps[rows, before, vector], lengths[rows, before, vector]
-            y = y[rows, before] + size * vectors.T[vector]
+            added, own = (target[:, 0].conj() * size) @ vectors, power(size) @ powers
+            cross = np.tensordot((y * size[:, None].conj()).view(np.float32), parts, 1)  # Re y^H g
+            count = min(_CARRIED, cross[0].size)
+            best = kernels.shortlist.best_sums(overlap, length, added, own, cross, count)
+            before, vector = best.transpose(2, 0, 1)
+            overlap = overlap[rows, before] + added[rows, vector]
+            length = length[rows, before] + own[rows, vector] + 2 * cross[rows, before, vector]
+            y = y[rows, before] + size[:, None] * vectors.T[vector]
             choices = np.concatenate([choices[rows, before], vector[..., None]], axis=2)
             found.append((choices[:, 0], (y - first)[:, 0]))
         return found

@@ -1,2 +1,3 @@
 from . import principal as principal
+from . import shortlist as shortlist
 from . import tracking as tracking

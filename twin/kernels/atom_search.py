@@ -4,6 +4,7 @@ import numpy as np
 
 from twin.arrays import Complex, Index, Real
 from twin.kernels.jit import inline, kernel
+from twin.kernels.shortlist import insert
 
 PHASES = np.array([1, 1j, -1, -1j], np.complex64)
 _CURVATURE = 0.8  # of the SGCS along an atom, over that of a least-squares fit
@@ -54,7 +55,7 @@ def _first(along: Complex, lengths: Real, count: int) -> Index:
         for value in along[:, u]:
             score += _power(value) / (length + _TINY)
         if score > scores[-1]:
-            _insert(scores, best, score, (0, u, 0, 0))
+            insert(scores, best, score, (0, u, 0, 0))
     return best
 
 
@@ -66,7 +67,7 @@ def _next(vectors: Complex, along: Complex, lengths: Real, spectral: Complex) ->
     """
     carried, (subbands, count) = len(vectors) - 1, along.shape[1:]
     overlaps = np.zeros((carried, subbands), np.complex64)
-    powers = np.full((carried, subbands), _TINY)
+    powers = np.full((carried, subbands), _TINY, np.float32)
     guesses = np.full(_TRIED * carried, -np.inf, np.float32)
     tried = np.zeros((len(guesses), 4), np.int64)
     gradient, conjugate = np.empty((subbands, count), np.complex64), spectral.conj()
@@ -76,7 +77,8 @@ def _next(vectors: Complex, along: Complex, lengths: Real, spectral: Complex) ->
             powers[y, s] += _power(vectors[1 + y, s, p])
         sgcs = (overlaps[y].real ** 2 + overlaps[y].imag ** 2) / powers[y]
         for s in range(subbands):
-            towards, away = overlaps[y, s] / powers[y, s], sgcs[s] / powers[y, s]
+            inverse = np.float32(1) / powers[y, s]
+            towards, away = overlaps[y, s] * inverse, sgcs[s] * inverse
             for u in range(count):
                 gradient[s, u] = towards * along[0, s, u] - away * along[1 + y, s, u]
         slopes, total = conjugate @ gradient, sgcs.sum()
@@ -89,7 +91,7 @@ def _next(vectors: Complex, along: Complex, lengths: Real, spectral: Complex) ->
                 guess = total + np.float32(2) * max(abs(real), abs(imag)) - bend * lengths[u]
                 if guess > guesses[-1]:
                     phase = 2 * (real < 0) if abs(real) > abs(imag) else 1 + 2 * (imag < 0)
-                    _insert(guesses, tried, guess, (y, u, f, phase))
+                    insert(guesses, tried, guess, (y, u, f, phase))
     scores, best = np.full(carried, -np.inf, np.float32), np.zeros((carried, 4), np.int64)
     for y, u, f, phase in tried:
         score = np.float32(0)
@@ -99,24 +101,10 @@ def _next(vectors: Complex, along: Complex, lengths: Real, spectral: Complex) ->
             overlap = overlaps[y, s] + factor * along[0, s, u].conjugate()
             score += _power(overlap) / max(powers[y, s] + grown, _TINY)
         if score > scores[-1]:
-            _insert(scores, best, score, (y, u, f, phase))
+            insert(scores, best, score, (y, u, f, phase))
     return best
 
 
 @inline
 def _power(value: complex) -> float:
     return value.real * value.real + value.imag * value.imag
-
-
-@inline
-def _insert(scores: Real, rows: Index, score: float, row: tuple[int, int, int, int]) -> None:
-    """Into a list that falls by score, in the place of its last."""
-    place = len(scores) - 1
-    while place and scores[place - 1] < score:
-        scores[place] = scores[place - 1]
-        for column in range(4):
-            rows[place, column] = rows[place - 1, column]
-        place -= 1
-    scores[place] = score
-    for column in range(4):
-        rows[place, column] = row[column]
