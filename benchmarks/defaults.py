@@ -67,13 +67,23 @@ def ladders(preset):
                 yield labels, ladder(preset, key, values, world)
 
 
+def measured(preset):
+    frames = [
+        rates.rename_axis("value").reset_index().assign(**at) for at, rates in ladders(preset)
+    ]
+    return pd.concat(frames)
+
+
+def verdict(points):
+    each = [rates for _, rates in points.groupby(["speed_kmh", "link", "key"])]
+    return [f"{min(map(least, each)):.3f}" for least in (worst_fall, over_one_ue)]
+
+
 if __name__ == "__main__":
-    frames, rows = [], []
     for preset in sys.argv[1:] or PRESETS:
-        found = list(ladders(preset))
-        frames += [rates.rename_axis("value").reset_index().assign(**at) for at, rates in found]
-        least = [min(of(rates) for _, rates in found) for of in (worst_fall, over_one_ue)]
-        rows.append([preset, *(f"{ratio:.3f}" for ratio in least)])
-        print(rows[-1], file=sys.stderr, flush=True)
-        pd.concat(frames).to_csv(OUT, index=False, float_format="%.3f")
+        new, old = measured(preset), pd.read_csv(OUT)
+        kept = old[old["policy"] != preset]
+        pd.concat([kept, new]).to_csv(OUT, index=False, float_format="%.3f")
+        print(preset, *verdict(new), file=sys.stderr, flush=True)
+    rows = [[preset, *verdict(points)] for preset, points in pd.read_csv(OUT).groupby("policy")]
     print(markdown.table("Untuned presets", ["preset", "worst step", "over one UE"], rows))
