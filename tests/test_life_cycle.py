@@ -19,7 +19,7 @@ from twin.belief.tracking import Tracking
 from twin.exchange import Context
 from twin.learning import Sizes, fitting
 from twin.learning.frame import Frame
-from twin.learning.model import gaussian_loss
+from twin.learning.model import gaussian_loss, outer
 from twin.learning.models.cvae import Cvae
 from twin.mac.schedulers import Everyone
 from twin.provenance.installed import is_library
@@ -98,6 +98,17 @@ def test_the_loss_is_the_gaussian_likelihood_with_its_gradient(seed, measured):
     plain = total.slogdet()[1] + (labels.values.conj() @ total[0].inverse() @ labels.values.T).real
     found, wanted = (torch.autograd.grad(each.sum(), root)[0] for each in (loss, plain))
     np.testing.assert_allclose(found.resolve_conj(), wanted.resolve_conj(), atol=1e-7)
+
+
+@pytest.mark.parametrize("power", [1e4, 1e6, 1e9])
+def test_a_single_strong_path_has_a_finite_loss_and_gradient(power):
+    paths = gaussian(np.random.default_rng(0), 50, 16).astype(np.complex64)
+    measure, noise = np.tile(np.eye(16, dtype=np.complex64), (50, 1, 1)), np.full(50, 1e-3, "f4")
+    labels = twin.Labels(paths, measure, paths[:, :8], noise).map(torch.from_numpy)
+    covariance = (power * outer(labels.values)).requires_grad_()
+    loss = gaussian_loss(covariance, labels)
+    assert loss.isfinite().all()
+    assert torch.autograd.grad(loss.sum(), covariance)[0].isfinite().all()
 
 
 def test_the_cvaes_moments_are_those_of_its_samples(history):

@@ -8,6 +8,8 @@ from torch import Tensor
 
 from twin.learning.history import History, Labels
 
+_ROUNDING = 1e-6  # of a covariance's power; with less noise, float32 can leave it indefinite
+
 
 @dataclass(frozen=True)
 class Sizes:
@@ -63,7 +65,9 @@ def gaussian_loss(covariance: Tensor, labels: Labels) -> Tensor:
         covariance = measure @ covariance @ measure.mH
     elif size == labels.on_ports.shape[1]:
         values = labels.on_ports
-    total = covariance + torch.diag_embed(labels.noise[:, None].expand(values.shape))
+    power = covariance.detach().diagonal(0, 1, 2).real.sum(dim=1)
+    noise = labels.noise.maximum(_ROUNDING * power)
+    total = covariance + torch.diag_embed(noise[:, None].expand(values.shape))
     with torch.no_grad():
         root, _ = torch.linalg.cholesky_ex(total)
         inverse = torch.cholesky_inverse(root) if root.isfinite().all() else root
