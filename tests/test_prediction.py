@@ -15,6 +15,7 @@ from twin.belief.codebook import Codeword
 from twin.estimation.predictor import Predictor
 from twin.feedback.monitoring import sgcs_code
 from twin.nr import Doppler
+from twin.reproduce.csi.predictors import wiener
 
 WIDE = {"slot_ms": 1, "cell.subband_prbs": 4, "feedback.delay_ms": 4, "cell.snr_db": 15}
 
@@ -198,3 +199,16 @@ def test_the_predictor_starts_again_only_if_most_ports_change(moved_ports, goes_
 
     assert [error(slot, context.pilots) for slot in range(100)][-1] < 0.02
     assert (error(100, other) < 0.02) == goes_on
+
+
+def test_more_taps_keep_the_gain_from_neighbouring_subbands():
+    world = {"cell": {"snr_db": 10, "subband_prbs": 4}, "ues": {"count": 3}}
+    world |= {"slots": 120, "channel": {"los": "nlos"}}
+    context = twin.Context.of(twin.channel.World.parse(world).fitted(), twin.nr.Feedback(), None)
+    h = twin.channel.generate(**world)[..., None, :] @ context.pilots.conj()
+    y = (h + 0.2 * gaussian(np.random.default_rng(0), *h.shape)).astype(np.complex64)
+    narrow, wide = (
+        np.linalg.norm(wiener(y, range(80, 119), 1, context, **keys)[0] - h[81:])
+        for keys in ({"subbands": 1}, {"taps": 400})
+    )
+    assert wide < narrow

@@ -35,8 +35,8 @@ class Predictor(Estimator):
     """Inputs of the filter: one polarisation's ports, times subbands, times past pilots. Left out:
     48, or 200 for several subbands."""
     subbands: int | None = Field(None, ge=1, le=275)
-    """Neighbouring subbands that it sees. Left out: about half as many as past pilots, or one
-    if the band is not twice as wide as that."""
+    """Neighbouring subbands that it sees. Left out: about half as many as past pilots, within
+    half the band, or one in a narrow band."""
     memory_slots: float | None = Field(None, ge=1)
     """Time constant of its statistics. Left out: 70 periods of the pilots, or 40 over subbands."""
     refit_slots: int | None = Field(None, ge=1)
@@ -51,9 +51,7 @@ class Predictor(Estimator):
     def start(self, context: Context) -> None:
         ues, bands, period = context.ues, context.cell.subbands, context.pilot_period_slots
         self._size, self._pilots, self._period = context.cell.ports // 2, context.pilots, period
-        width = max(round(((self.taps or _WIDE_TAPS) // self._size / 2) ** 0.5), 1)
-        # In a narrower band it would have too few places to slide to, and so learn too slowly.
-        self._width = width = min(self.subbands or (width if bands >= 2 * width else 1), bands)
+        self._width = width = min(self.subbands or self._own_width(bands), bands)
         cells = (self.taps or (_WIDE_TAPS if width > 1 else _NARROW_TAPS)) // self._size
         self._order = max(cells // width, 2)
         self._memory = (self.memory_slots or period * (40 if width > 1 else 70)) / period
@@ -75,6 +73,14 @@ class Predictor(Estimator):
         self._filled, self._fresh = np.zeros((2, ues), int)
         """Each UE's successive pilots, and its examples since the last fit."""
         self._found: list[Complex] = []
+
+    def _own_width(self, bands: int) -> int:
+        """Over more than half the band it has too few places to slide to, and learns too slowly."""
+        wanted, usual = (
+            max(round((taps // self._size / 2) ** 0.5), 1)
+            for taps in (self.taps or _WIDE_TAPS, _WIDE_TAPS)
+        )
+        return min(wanted, bands // 2) if bands // 2 >= min(wanted, usual) else 1
 
     def _tapers(self) -> Complex:
         """Correlations over longer lags rest on paths that have since changed."""
