@@ -125,7 +125,7 @@ class EnhancedType2(Beams):
         super().__init__(codebook)
         count = codebook.precoders
         self.dft = np.fft.ifft(np.eye(count), norm="forward").astype(np.complex64)
-        width = 2 * codebook.taps if count > 19 else count
+        width = min(2 * codebook.taps, count) if count > 19 else count
         starts = np.arange(1 - width, 1) if count > 19 else np.zeros(1, int)
         self.windows = (starts[:, None] + np.arange(width)) % count
 

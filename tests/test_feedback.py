@@ -2,7 +2,7 @@ import re
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tests import plain_codebooks
@@ -103,6 +103,7 @@ def test_type2_beats_type1_and_sends_only_valid_indices(layout, fine):
     gain=st.sampled_from([1, 1e-9]),
     choice=st.integers(1, 6),
 )
+@example(seed=0, layout=(4, 1), subbands=37, gain=1, choice=6)  # a window wider than the band
 def test_the_searches_are_as_accurate_as_plain_numpy(seed, layout, subbands, gain, choice):
     books = [Type1(*layout, 1 + choice % 2, True), Type2(*layout, 2 + choice % 3, 4 << choice % 2)]
     books += [EnhancedType2(*layout, choice, subbands)] if subbands > 1 else []
